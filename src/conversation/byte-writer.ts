@@ -1,0 +1,55 @@
+import { Delta } from "./delta.ts";
+
+/** Below this, a loop beats the native call and the view that it needs. */
+const SHORT_COPY = 48;
+
+/** A growing buffer into which deltas are copied in their JSON-escaped form. */
+export class ByteWriter {
+  length = 0;
+  #buffer: Buffer;
+
+  constructor(capacity = 0) {
+    this.#buffer = Buffer.allocUnsafe(capacity);
+  }
+
+  bytes(bytes: Uint8Array): void {
+    this.#reserve(bytes.length).set(bytes, this.length);
+    this.length += bytes.length;
+  }
+
+  text(text: string): void {
+    this.length += this.#reserve(text.length * 3).write(text, this.length);
+  }
+
+  /** Writes the inside of a JSON string. */
+  delta(delta: Delta): void {
+    if (delta.parsed !== undefined) {
+      this.text(JSON.stringify(delta.parsed).slice(1, -1));
+      return;
+    }
+    const { bytes, start, end } = delta;
+    const buffer = this.#reserve(end - start);
+    if (end - start > SHORT_COPY) bytes.copy(buffer, this.length, start, end);
+    else for (let from = start, to = this.length; from < end; ) buffer[to++] = bytes[from++] as number;
+    this.length += end - start;
+  }
+
+  /** All that was written, valid until the next write. */
+  view(): Buffer {
+    return this.#buffer.subarray(0, this.length);
+  }
+
+  /** All the deltas that were written, as one. */
+  joined(): Delta {
+    return Delta.view(this.#buffer, 0, this.length);
+  }
+
+  #reserve(extra: number): Buffer {
+    if (this.length + extra > this.#buffer.length) {
+      const grown = Buffer.allocUnsafe(Math.max(256, this.#buffer.length * 2, this.length + extra));
+      this.#buffer.copy(grown, 0, 0, this.length);
+      this.#buffer = grown;
+    }
+    return this.#buffer;
+  }
+}

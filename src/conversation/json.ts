@@ -1,0 +1,64 @@
+export type JsonObject = Record<string, unknown>;
+
+export const MAX_JSON_DEPTH = 128;
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export function nestsTooDeep(value: unknown, depthLeft = MAX_JSON_DEPTH): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  if (depthLeft === 0) return true;
+  if (Array.isArray(value)) {
+    for (const item of value) if (typeof item === "object" && nestsTooDeep(item, depthLeft - 1)) return true;
+    return false;
+  }
+  for (const key in value) {
+    const item = (value as JsonObject)[key];
+    if (typeof item === "object" && nestsTooDeep(item, depthLeft - 1)) return true;
+  }
+  return false;
+}
+
+const LONG_INTEGER = /[:,[]\s*-?\d{16,}\s*[,\]}]/;
+const { rawJSON } = JSON as unknown as { rawJSON(source: string): unknown };
+
+function keepDigits(_key: string, value: unknown, context?: { source?: string }): unknown {
+  const rounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return rounded && context?.source ? rawJSON(context.source) : value;
+}
+
+/** Parses JSON that will be written out again, such as tool arguments, so that a 64-bit id keeps its digits. */
+export function parseExact(text: string): unknown {
+  return LONG_INTEGER.test(text) ? JSON.parse(text, keepDigits) : JSON.parse(text);
+}
+
+/** Undefined for text that is not JSON, or nests too deep to be written out again. */
+export function tryParse(text: string): unknown {
+  try {
+    const value = parseExact(text);
+    return nestsTooDeep(value) ? undefined : value;
+  } catch {
+    return undefined;
+  }
+}
+
+const ESCAPED_SURROGATE = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
+
+/** A request body. Clients cut strings inside an emoji, and Bedrock refuses the half that is left. */
+export function encodeJson(value: unknown): Buffer {
+  const json = JSON.stringify(value);
+  const bytes = Buffer.from(json);
+  if (!bytes.includes("\\ud")) return bytes;
+  return Buffer.from(json.replace(ESCAPED_SURROGATE, (found) => (found === "\\\\" ? found : "\ufffd")));
+}
+
+/** Merges nested objects; on any other clash `over` wins. */
+export function mergeJson(base: JsonObject | undefined, over: JsonObject): JsonObject {
+  if (!base) return over;
+  const merged = Object.entries(over).map(([key, value]): [string, unknown] => {
+    const under = base[key];
+    return [key, isObject(under) && isObject(value) ? mergeJson(under, value) : value];
+  });
+  return { ...base, ...Object.fromEntries(merged) };
+}
