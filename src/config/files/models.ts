@@ -1,0 +1,129 @@
+import { type Static, Type } from "@sinclair/typebox";
+import builtin from "../../../config/models.toml" with { type: "text" };
+import { EFFORTS } from "../../conversation/conversation.ts";
+import { Count, Name, Names, oneOf, Region, Table } from "../schema-parts.ts";
+import type { TomlFile } from "../toml-file.ts";
+
+/** docs/models.md says what each one does. */
+export const CAPABILITIES = [
+  "adaptive_thinking",
+  "assistant_first",
+  "cache_ttl_1h",
+  "context_1m_beta",
+  "drop_sampling_params",
+  "drop_temperature",
+  "drop_top_p",
+  "fine_grained_tool_streaming",
+  "native_messages",
+  "nested_top_k",
+  "no_assistant_prefill",
+  "no_cache_points",
+  "no_documents",
+  "no_forced_tool",
+  "no_named_tool",
+  "no_reasoning_replay",
+  "no_s3_sources",
+  "no_stop_sequences",
+  "no_streaming_tools",
+  "no_system_prompt",
+  "no_tool_cache_points",
+  "no_tool_result_images",
+  "no_tool_result_status",
+  "no_tools",
+  "plain_tool_schema",
+  "profile_only",
+  "punctuated_tool_ids",
+  "redacted_reasoning",
+  "separate_tool_turns",
+  "short_tool_ids",
+  "signed_reasoning",
+  "strict_tools",
+  "structured_output",
+  "temperature_topp_conflict",
+  "thinking_always_on",
+  "thinking_on_by_default",
+  "tool_search",
+  "top_k",
+  "unsigned_reasoning",
+  "web_search",
+] as const;
+export type Capability = (typeof CAPABILITIES)[number];
+
+const Word = Type.String({ minLength: 1, lowerCase: true });
+export const Words = Type.Array(Word);
+
+export const ParamsSchema = Type.Partial(
+  Type.Object({
+    cache_min_tokens: Type.Integer({ minimum: 0 }),
+    max_cache_tokens: Type.Integer({ minimum: 0 }),
+    max_cache_checkpoints: Type.Integer({ minimum: 0 }),
+    cache_ttl: Type.String(),
+    beta_headers: Names,
+    max_output_tokens: Count,
+    min_output_tokens: Count,
+    default_max_tokens: Count,
+    reasoning_path: Word,
+    efforts: Type.Array(oneOf(EFFORTS), { minItems: 1 }),
+    budget_ratios: Type.Partial(Type.Object({ low: Type.Number(), medium: Type.Number(), high: Type.Number() })),
+    min_budget_tokens: Count,
+    structured_output_fields: Table,
+    responses_backend: oneOf(["converse", "mantle"]),
+    chat_backend: oneOf(["converse", "mantle", "responses"]),
+    available_regions: Type.Array(Region),
+  }),
+);
+export type ModelParams = Static<typeof ParamsSchema>;
+
+const EntrySchema = Type.Object({
+  match: Word,
+  capabilities: Type.Optional(Words),
+  deny: Type.Optional(Words),
+  params: Type.Optional(ParamsSchema),
+});
+export type ModelEntry = Static<typeof EntrySchema>;
+
+const ModelsSchema = Type.Partial(
+  Type.Object({
+    extends: oneOf(["builtin"]),
+    allowed_models: Names,
+    context_1m_beta_header: Name,
+    tool_streaming_beta_header: Name,
+    alias: Type.Array(Type.Object({ from: Word, to: Name, fallbacks: Type.Optional(Names) })),
+    profile: Type.Array(Type.Object({ id: Name, model: Name })),
+    model: Type.Array(EntrySchema),
+  }),
+);
+export type ModelsFile = Static<typeof ModelsSchema>;
+
+export const MODELS_FILE: TomlFile<typeof ModelsSchema> = {
+  name: "models.toml",
+  builtin,
+  schema: ModelsSchema,
+  mayRestrict: (text) => /allowed.models/i.test(text),
+  layer: (base, own) => (own.extends ? extend(base, own) : own.model || own.alias ? own : { ...base, ...own }),
+  warnings: (own) =>
+    (own.model ?? [])
+      .flatMap((entry) => [...(entry.capabilities ?? []), ...(entry.deny ?? [])])
+      .filter((name) => !CAPABILITIES.includes(name as Capability))
+      .map((name) => `unknown capability ${name} is ignored`),
+};
+
+/** New entries and aliases go first, so that they win. An entry with a built-in `match` amends it in place. */
+function extend(base: ModelsFile, own: ModelsFile): ModelsFile {
+  const baseEntries = base.model ?? [];
+  const ownEntries = own.model ?? [];
+  const added = ownEntries.filter((entry) => !baseEntries.some(({ match }) => match === entry.match));
+  const amended = baseEntries.map((entry) =>
+    ownEntries.filter(({ match }) => match === entry.match).reduce(amend, entry),
+  );
+  return { ...base, ...own, alias: [...(own.alias ?? []), ...(base.alias ?? [])], model: [...added, ...amended] };
+}
+
+function amend(entry: ModelEntry, { capabilities = [], deny = [], params }: ModelEntry): ModelEntry {
+  return {
+    match: entry.match,
+    capabilities: [...(entry.capabilities ?? []), ...capabilities],
+    deny: [...(entry.deny ?? []).filter((name) => !capabilities.includes(name)), ...deny],
+    params: params ? { ...entry.params, ...params } : entry.params,
+  };
+}

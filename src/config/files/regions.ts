@@ -1,0 +1,27 @@
+import { Type } from "@sinclair/typebox";
+import builtin from "../../../config/regions.toml" with { type: "text" };
+import { Name, Region } from "../schema-parts.ts";
+import type { TomlFile } from "../toml-file.ts";
+import { Words } from "./models.ts";
+
+const RegionsSchema = Type.Partial(
+  Type.Object({
+    route: Type.Array(Type.Object({ model_id: Name, region: Region, rewritten_model_id: Type.Optional(Name) })),
+    geography: Type.Array(
+      Type.Object({
+        prefix: Type.String({ pattern: "^[a-z-]+\\.$", lowerCase: true, expected: 'a prefix such as "us."' }),
+        regions: Words,
+        except: Type.Optional(Words),
+        only_when_asked: Type.Optional(Type.Boolean()),
+      }),
+    ),
+  }),
+);
+
+export const REGIONS_FILE: TomlFile<typeof RegionsSchema> = {
+  name: "regions.toml",
+  builtin,
+  schema: RegionsSchema,
+  mayRestrict: () => true,
+  layer: (base, own) => ({ geography: base.geography, ...own }),
+};

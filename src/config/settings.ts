@@ -1,0 +1,110 @@
+import {
+  type Static,
+  type TBoolean,
+  type TInteger,
+  type TNumber,
+  type TOptional,
+  type TString,
+  Type,
+} from "@sinclair/typebox";
+import { Name, oneOf, Region } from "./schema-parts.ts";
+
+/** `secret` hides a value wherever settings are shown. `atStart` marks one that a reload cannot change. */
+const SECRET = { secret: true, atStart: true };
+const AT_START = { atStart: true };
+const URL_FORM = { pattern: "^https?://[^\\s/]+", expected: "an http:// or https:// URL", atStart: true };
+
+const text = (options?: object): TOptional<TString> => Type.Optional(Type.String(options));
+const flag = (preset: boolean, options?: object): TBoolean => Type.Boolean({ default: preset, ...options });
+const count = (preset: number, options?: object): TInteger => Type.Integer({ default: preset, minimum: 1, ...options });
+const amount = (preset: number, options?: object): TNumber =>
+  Type.Number({ default: preset, exclusiveMinimum: 0, maximum: 1_000_000, ...options });
+const amountOrZero = (preset: number): TNumber => Type.Number({ default: preset, minimum: 0, maximum: 1_000_000 });
+
+/** Bun closes a connection that is silent for 255 s, so something must be written sooner. */
+const BEFORE_IDLE_CLOSE = { maximum: 240 };
+
+/** Each key is an environment variable and, in lower case, a key of app.toml. docs/configuration.md explains them. */
+export const SettingsSchema = Type.Object({
+  API_KEY: text(SECRET),
+  API_KEY_PARAM_NAME: text(AT_START),
+  API_KEY_SECRET_ARN: text(AT_START),
+
+  BIND_ADDR: Type.String({ default: "0.0.0.0", ...AT_START }),
+  PORT: count(8080, { minimum: 0, maximum: 65535, ...AT_START }),
+  API_ROUTE_PREFIX: Type.String({ default: "/api/v1", pattern: "^[\\w./-]*$", expected: "a path", ...AT_START }),
+  ALLOWED_ORIGINS: Type.Array(Name, { default: ["*"] }),
+  WORKERS: Type.String({
+    default: "1",
+    pattern: "^(auto|[1-9]\\d{0,2})$",
+    expected: "a number or auto",
+    lowerCase: true,
+    ...AT_START,
+  }),
+  LOG_LEVEL: oneOf(["trace", "debug", "info", "warn", "error", "off"], { default: "info" }),
+
+  AWS_REGION: Type.String({ ...Region, default: "us-west-2", also: "AWS_DEFAULT_REGION", ...AT_START }),
+  AWS_REGIONS: Type.Array(Region, { default: [] }),
+  AWS_BEARER_TOKEN_BEDROCK: text({ also: "BEDROCK_API_KEY", ...SECRET }),
+  AWS_ENDPOINT_URL_BEDROCK_RUNTIME: text({ also: "AWS_ENDPOINT_URL", ...URL_FORM }),
+  AWS_ENDPOINT_URL_BEDROCK: text({ also: "AWS_ENDPOINT_URL", ...URL_FORM }),
+  DISABLE_MANTLE: flag(false),
+  MANTLE_BASE_URL_TEMPLATE: Type.String({ default: "https://bedrock-mantle.{region}.api.aws/openai/v1", ...URL_FORM }),
+  MANTLE_CHAT_BASE_URL_TEMPLATE: Type.String({ default: "https://bedrock-mantle.{region}.api.aws/v1", ...URL_FORM }),
+
+  DEFAULT_MODEL: Type.String({ default: "anthropic.claude-3-5-sonnet-20241022-v2:0" }),
+  DEFAULT_EMBEDDING_MODEL: Type.String({ default: "cohere.embed-multilingual-v3" }),
+  ALLOWED_MODELS: Type.Optional(Type.Array(Name)),
+  ENABLE_CROSS_REGION_INFERENCE: flag(true),
+  ENABLE_APPLICATION_INFERENCE_PROFILES: flag(true),
+  MODEL_CATALOG_REFRESH_SECS: amountOrZero(3600),
+  LEARNED_FIX_TTL_SECS: amount(3600),
+
+  ENABLE_PROMPT_CACHING: flag(true),
+  PROMPT_CACHE_TTL: oneOf(["5m", "1h"], { default: "5m" }),
+  REASONING_FORMAT: oneOf(["think", "field"], { default: "think" }),
+  STRUCTURED_OUTPUT_FALLBACK: flag(true),
+
+  GUARDRAIL_ID: text(),
+  GUARDRAIL_VERSION: text(),
+  GUARDRAIL_TRACE: Type.Optional(oneOf(["enabled", "disabled", "enabled_full"])),
+  GUARDRAIL_STREAM_MODE: Type.Optional(oneOf(["sync", "async"])),
+  SERVICE_TIER: Type.Optional(oneOf(["default", "flex", "priority", "reserved"])),
+  LATENCY_MODE: Type.Optional(oneOf(["standard", "optimized"])),
+
+  MAX_BODY_SIZE_MB: amount(20),
+  MAX_CONCURRENT_REQUESTS: count(20_000, { maximum: 60_000 }),
+  MAX_BUFFERED_MB: amount(512),
+  ENABLE_URL_FETCH: flag(true),
+  URL_FETCH_TIMEOUT_SECS: amount(30),
+
+  AWS_CONNECT_TIMEOUT_SECS: amount(60),
+  AWS_FIRST_BYTE_TIMEOUT_SECS: amount(900),
+  AWS_READ_TIMEOUT_SECS: amount(900),
+  AWS_MAX_RETRY_ATTEMPTS: count(8, { minimum: 0 }),
+  RETRY_DEADLINE_SECS: amountOrZero(8),
+  REGION_COOLDOWN_SECS: amount(30),
+  HEADER_HOLD_SECS: amount(10, BEFORE_IDLE_CLOSE),
+  UNSTREAMED_HEADER_HOLD_SECS: amount(50, BEFORE_IDLE_CLOSE),
+  HEARTBEAT_SECS: amount(15, BEFORE_IDLE_CLOSE),
+  CLIENT_STALL_TIMEOUT_SECS: amount(60),
+  SHUTDOWN_DELAY_SECS: amountOrZero(2),
+  SHUTDOWN_TIMEOUT_SECS: amountOrZero(110),
+
+  RESPONSE_STORE_MB: amount(128, AT_START),
+  RESPONSE_STORE_TTL_SECS: amount(3600, AT_START),
+  EMBEDDING_CONCURRENCY: count(8, { maximum: 256 }),
+
+  ADMIN_KEY: text(SECRET),
+  DATA_DIR: Type.String({ default: "data", ...AT_START }),
+  REDIS_URL: text({ pattern: "^(rediss?|valkeys?)://", expected: "a redis:// or rediss:// URL", ...SECRET }),
+  LEDGER_RETENTION_DAYS: count(400, { maximum: 3650 }),
+
+  METRICS_PORT: Type.Optional(Type.Integer({ minimum: 0, maximum: 65535, ...AT_START })),
+  METRICS_KEY: text(SECRET),
+  OTEL_EXPORTER_OTLP_ENDPOINT: text(URL_FORM),
+});
+
+export type Settings = Static<typeof SettingsSchema>;
+export type SettingName = keyof Settings;
+export const SETTING_NAMES = Object.keys(SettingsSchema.properties) as SettingName[];

@@ -1,0 +1,40 @@
+import type { TSchema } from "@sinclair/typebox";
+import { isObject, type JsonObject } from "../conversation/json.ts";
+
+export class ConfigError extends Error {}
+
+const TRUE = /^(true|1|yes|on)$/i;
+const FALSE = /^(false|0|no|off)$/i;
+const NUMBER = /^-?\d+(\.\d+)?$/;
+
+/**
+ * Reads a value as the person who typed it meant it: letter case and stray spaces do not count, and a number, a
+ * switch or a comma-separated list may be written as text. The paths of keys outside the schema go to `unknownKeys`.
+ */
+export function tidy(schema: TSchema, value: unknown, unknownKeys: string[] = [], path = ""): unknown {
+  if (schema.type === "array") {
+    const items = typeof value === "string" ? value.split(",").filter((item) => item.trim()) : value;
+    if (!Array.isArray(items)) return value;
+    return items.map((item, index) => tidy(schema.items, item, unknownKeys, `${path}[${index}]`));
+  }
+  if (isObject(value)) return schema.properties ? tidyTable(schema, value, unknownKeys, path) : value;
+  const text = String(value).trim();
+  if (schema.type === "boolean") return TRUE.test(text) ? true : FALSE.test(text) ? false : value;
+  if (schema.type === "string" && typeof value === "number") return text;
+  if (typeof value !== "string") return value;
+  if (schema.type === "number" || schema.type === "integer") return NUMBER.test(text) ? Number(text) : value;
+  return schema.anyOf || schema.lowerCase ? text.toLowerCase() : text;
+}
+
+function tidyTable(schema: TSchema, table: JsonObject, unknownKeys: string[], path: string): JsonObject {
+  const known = new Map(Object.keys(schema.properties).map((key) => [key.toLowerCase(), key]));
+  const tidied: JsonObject = {};
+  for (const [typed, value] of Object.entries(table)) {
+    const key = known.get(typed.trim().toLowerCase().replaceAll("-", "_"));
+    const keyPath = `${path && `${path}.`}${key ?? typed}`;
+    if (key === undefined) unknownKeys.push(keyPath);
+    else if (key in tidied) throw new ConfigError(`${keyPath} is written twice, in different spellings`);
+    else tidied[key] = tidy(schema.properties[key], value, unknownKeys, keyPath);
+  }
+  return tidied;
+}

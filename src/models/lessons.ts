@@ -1,0 +1,62 @@
+import { LRUCache } from "lru-cache";
+import { stringify } from "smol-toml";
+import type { Config } from "../config/config.ts";
+import type { Refusal } from "../config/files/refusals.ts";
+import type { Log } from "../telemetry/log.ts";
+import { type Model, type ModelFacts, withFacts } from "./model.ts";
+
+export interface Fix extends ModelFacts {
+  about: NonNullable<Refusal["about"]>;
+}
+
+/** A refusal states its reason early; what follows may be the client's input, quoted. */
+const MESSAGE_CHARS_READ = 1000;
+
+/** Fixes for Bedrock's refusals, and the memory of those that worked. */
+export class Lessons {
+  readonly #learned = new LRUCache<string, ModelFacts>({ max: 1000 });
+
+  constructor(
+    private readonly config: Config,
+    private readonly log: Log,
+  ) {}
+
+  apply(model: Model): Model {
+    const facts = this.#learned.get(model.matchId);
+    return facts ? withFacts(model, facts) : model;
+  }
+
+  /** The fixes that refusals.toml offers for a message, in file order. */
+  fixesFor(message: string): Fix[] {
+    const reason = message.slice(0, MESSAGE_CHARS_READ);
+    return this.config.files.refusals.refusal.flatMap(({ pattern, limits, about = "model", ...facts }) => {
+      const found = new RegExp(pattern, "i").exec(reason);
+      if (!found) return [];
+      if (!limits) return [{ about, ...facts }];
+      const limit = Number(found.groups?.limit) - Number(found.groups?.used ?? 0);
+      return limit > 0 ? [{ about, params: { [limits]: limit } }] : [];
+    });
+  }
+
+  remember(model: Model, fixes: ModelFacts[]): void {
+    const all = [this.#learned.get(model.matchId) ?? {}, ...fixes];
+    const capabilities = [...new Set(all.flatMap((fix) => fix.capabilities ?? []))];
+    const deny = [...new Set(all.flatMap((fix) => fix.deny ?? []))];
+    const params = Object.assign({}, ...all.map((fix) => fix.params));
+    const ttl = Math.ceil(this.config.settings.LEARNED_FIX_TTL_SECS * 1000);
+    this.#learned.set(model.matchId, { capabilities, deny, params }, { ttl });
+
+    // Params come from one entry alone, so the new entry must repeat those that the model inherited.
+    const entry = {
+      match: model.matchId,
+      capabilities: capabilities.length > 0 ? capabilities : undefined,
+      deny: deny.length > 0 ? deny : undefined,
+      params: Object.keys(params).length > 0 ? { ...model.params, ...params } : undefined,
+    };
+    this.log.warn("learned from a refusal", { model: model.matchId, models_toml: stringify({ model: [entry] }) });
+  }
+
+  forget(): void {
+    this.#learned.clear();
+  }
+}

@@ -1,0 +1,37 @@
+import type { Config } from "../config/config.ts";
+import type { Catalog } from "./catalog.ts";
+import type { Model } from "./model.ts";
+import type { ModelResolver } from "./resolver.ts";
+
+export interface ListedModel {
+  id: string;
+  model: Model;
+}
+
+/** The names that clients can call and the allow list permits, sorted. */
+export async function listModels(config: Config, catalog: Catalog, resolver: ModelResolver): Promise<ListedModel[]> {
+  await catalog.firstLoad;
+  const { settings, files } = config;
+  const chats = (foundationId: string): boolean => catalog.foundations.get(foundationId)?.chats ?? true;
+  const ids = new Set([...catalog.foundations.values()].filter((one) => one.chats && one.onDemand).map(({ id }) => id));
+  const profiles = [
+    ...(settings.ENABLE_CROSS_REGION_INFERENCE ? catalog.systemProfiles : []),
+    ...(settings.ENABLE_APPLICATION_INFERENCE_PROFILES ? catalog.applicationProfiles : []),
+  ];
+  for (const [id, profile] of profiles) if (chats(profile.foundationId)) ids.add(id);
+
+  const describe = async (id: string): Promise<ListedModel> => ({ id, model: await resolver.describe(id) });
+  const aliases = (files.models.alias ?? []).filter(({ from }) => !from.endsWith("*"));
+  for (const { id, model } of await Promise.all(aliases.map(({ from }) => describe(from)))) {
+    if (ids.has(model.callId) || isOnMantle(model, config)) ids.add(id);
+  }
+  if (catalog.foundations.size + catalog.systemProfiles.size === 0) ids.add(settings.DEFAULT_MODEL);
+  const listed = await Promise.all([...ids].sort().map(describe));
+  return listed.filter(({ model }) => resolver.allows(model));
+}
+
+/** Mantle's models are missing from the catalog; models.toml says where they are served. */
+function isOnMantle({ params }: Model, { settings }: Config): boolean {
+  const regions = [settings.AWS_REGION, ...settings.AWS_REGIONS];
+  return !settings.DISABLE_MANTLE && (params.available_regions?.some((region) => regions.includes(region)) ?? false);
+}
