@@ -4,6 +4,7 @@ const STATUS = {
   context_length_exceeded: 400,
   unauthorized: 401,
   access_denied: 403,
+  upstream_credentials: 403,
   model_not_allowed: 403,
   not_found: 404,
   model_not_found: 404,
@@ -16,7 +17,7 @@ const STATUS = {
   client_closed: 499,
   internal_error: 500,
   upstream_error: 502,
-  upstream_credentials: 502,
+
   invalid_model_output: 502,
   server_is_overloaded: 503,
   upstream_timeout: 504,

@@ -38,6 +38,8 @@ export interface NativeEvent {
   type: "native";
   name: string;
   data: Uint8Array;
+  /** How much generated text it carries, for estimating the usage of a call that is cut off. */
+  outputBytes?: number;
 }
 
 export interface Finish {

@@ -1,0 +1,147 @@
+import { isObject, type JsonObject } from "./json.ts";
+
+const COMBINATORS = ["anyOf", "oneOf", "allOf"];
+
+/** Follows a `$ref` to one of the root's own definitions. */
+function dereference(schema: JsonObject, root: JsonObject): JsonObject {
+  const [, section = "", name = ""] = /^#\/(\$defs|definitions)\/([^/]+)$/.exec(String(schema.$ref)) ?? [];
+  const definitions = root[section];
+  const target = isObject(definitions) && Object.hasOwn(definitions, name) && definitions[name];
+  if (!isObject(target)) return schema;
+  const { $ref, ...rest } = schema;
+  return { ...target, ...rest };
+}
+
+/**
+ * A tool's schema with a plain object at its root, as Bedrock demands; undefined if it describes something else.
+ * The properties of a root combinator's branches are pooled, and the combinator moves into the description.
+ */
+export function withObjectRoot(given: JsonObject): JsonObject | undefined {
+  const isPlain = !given.anyOf && !given.oneOf && !given.allOf && !given.$ref;
+  if (isPlain && given.type === "object") return given;
+  const { anyOf, oneOf, allOf, ...root } = dereference(given, given);
+  if (root.type && ![root.type].flat().includes("object")) return undefined;
+
+  const combinators: JsonObject = { anyOf, oneOf, allOf };
+  const variants = new Map<string, Map<string, unknown>>();
+  const required = new Set(requiredOf(root));
+  for (const keyword of COMBINATORS) {
+    const listed = [combinators[keyword]].flat().filter(isObject);
+    const branches = [...new Map(listed.map((one) => [one.$ref ?? one, one])).values()].map((one) =>
+      dereference(one, given),
+    );
+    const demands = Map.groupBy(branches.flatMap(requiredOf), (name) => name);
+    for (const [name, times] of demands) if (keyword === "allOf" || times.length >= branches.length) required.add(name);
+    for (const [name, schema] of branches.flatMap(propertiesOf)) {
+      variants.set(name, (variants.get(name) ?? new Map()).set(JSON.stringify(schema), schema));
+    }
+  }
+  const pooled = [...variants].map(([name, found]) => [
+    name,
+    found.size > 1 ? { anyOf: [...found.values()] } : [...found.values()][0],
+  ]);
+  const schema: JsonObject = {
+    ...root,
+    type: "object",
+    properties: Object.fromEntries([...pooled, ...propertiesOf(root)]),
+  };
+  if (required.size > 0) schema.required = [...required];
+  return anyOf || oneOf ? describeConstraints(schema, { anyOf, oneOf }) : schema;
+}
+
+function propertiesOf(schema: JsonObject): [string, unknown][] {
+  return isObject(schema.properties) ? Object.entries(schema.properties) : [];
+}
+
+function requiredOf(schema: JsonObject): string[] {
+  return Array.isArray(schema.required) ? schema.required : [];
+}
+
+/** Keeps constraints that Bedrock would refuse where the model still reads them. */
+function describeConstraints(schema: JsonObject, constraints: JsonObject): JsonObject {
+  const stated = `Must satisfy: ${JSON.stringify(constraints)}`;
+  return {
+    ...schema,
+    description: typeof schema.description === "string" ? `${schema.description}\n${stated}` : stated,
+  };
+}
+
+const OUTSIDE_GRAMMAR = new Set([
+  ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"],
+  ...["maxItems", "uniqueItems", "contains", "prefixItems", "minProperties", "maxProperties", "propertyNames"],
+  ...["not", "if", "then", "else", "dependentRequired", "dependentSchemas"],
+]);
+const SCHEMA_TABLES = new Set(["properties", "$defs", "definitions"]);
+
+/**
+ * Reduces a schema to what Bedrock's constrained decoding takes. `exact` says that nothing had to change; undefined,
+ * that it cannot be done: the schema is recursive or allows keys that it does not name.
+ */
+export function toGrammar(root: JsonObject): { schema: JsonObject; exact: boolean } | undefined {
+  let exact = true;
+  let possible = !isRecursive(root);
+
+  function reduce(schema: unknown): unknown {
+    if (Array.isArray(schema)) return schema.map(reduce);
+    if (!isObject(schema)) return schema;
+    const kept: [string, unknown][] = [];
+    const moved: [string, unknown][] = [];
+    for (const [key, value] of Object.entries(schema)) {
+      if (OUTSIDE_GRAMMAR.has(key) || (key === "minItems" && Number(value) > 1)) moved.push([key, value]);
+      else if (SCHEMA_TABLES.has(key) && isObject(value)) {
+        kept.push([key, Object.fromEntries(Object.entries(value).map(([name, child]) => [name, reduce(child)]))]);
+      } else if (key === "items" || COMBINATORS.includes(key))
+        kept.push([key === "oneOf" ? "anyOf" : key, reduce(value)]);
+      else kept.push([key, value]);
+    }
+    const isOpen =
+      ([schema.type].flat().includes("object") || schema.properties) && schema.additionalProperties !== false;
+    if (isOpen) kept.push(["additionalProperties", false]);
+    if (schema.patternProperties || (isOpen && (schema.additionalProperties || !schema.properties))) possible = false;
+    if (isOpen || schema.oneOf || moved.length > 0) exact = false;
+    const reduced = Object.fromEntries(kept);
+    return moved.length > 0 ? describeConstraints(reduced, Object.fromEntries(moved)) : reduced;
+  }
+
+  const schema = reduce(root) as JsonObject;
+  return possible ? { schema, exact } : undefined;
+}
+
+const REFERENCE = /"\$ref":"([^"]*)"/g;
+const MAX_REFERENCE_CHAIN = 100;
+
+/** A reference to anything but a definition counts too, since it cannot be shown to end. */
+function isRecursive(root: JsonObject): boolean {
+  const finished = new Set<string>();
+  const loops = (schema: unknown, trail: string[]): boolean =>
+    [...JSON.stringify(schema).matchAll(REFERENCE)].some(([, $ref = ""]) => {
+      if (finished.has($ref)) return false;
+      const reference = { $ref };
+      const target = dereference(reference, root);
+      if (target === reference || trail.includes($ref) || trail.length > MAX_REFERENCE_CHAIN) return true;
+      if (loops(target, [...trail, $ref])) return true;
+      finished.add($ref);
+      return false;
+    });
+  return loops(root, []);
+}
+
+/** Whether a value has a schema's types, required keys and listed values. Other keywords are not checked. */
+export function hasShape(value: unknown, schema: unknown): boolean {
+  if (!isObject(schema)) return true;
+  if (schema.type && ![schema.type].flat().some((type) => hasType(value, type)))
+    return value === null && schema.nullable === true;
+  if (Array.isArray(schema.enum) && !schema.enum.some((listed) => Bun.deepEquals(listed, value))) return false;
+  if (Array.isArray(value)) return value.every((item) => hasShape(item, schema.items));
+  if (!isObject(value)) return true;
+  const properties = isObject(schema.properties) ? schema.properties : {};
+  return (
+    requiredOf(schema).every((name) => Object.hasOwn(value, name)) &&
+    Object.entries(value).every(([name, item]) => hasShape(item, properties[name]))
+  );
+}
+
+function hasType(value: unknown, type: unknown): boolean {
+  if (type === "integer") return Number.isInteger(value);
+  return type === (value === null ? "null" : Array.isArray(value) ? "array" : typeof value);
+}

@@ -1,0 +1,101 @@
+import type { Block, Message } from "../conversation.ts";
+import type { BlockRepair } from "./blocks.ts";
+import { ASSISTANT_FILLER, type RepairContext, USER_FILLER } from "./context.ts";
+import type { ToolTurns } from "./tool-turns.ts";
+
+const DOCUMENT_CAPTION: Block = { text: "See the attached file." };
+
+/**
+ * Builds alternating turns that Bedrock accepts. What it makes of a turn depends only on that turn and those before
+ * it, so a longer conversation begins with the same bytes and reads the cache.
+ */
+export class History {
+  readonly #turns: Message[] = [];
+  /** Blocks gathered for the next user turn, among them any that only a user turn may hold. */
+  #user: Block[] = [];
+  #userSpoke = false;
+  #assistant: Block[] = [];
+
+  constructor(
+    private readonly blocks: BlockRepair,
+    private readonly toolTurns: ToolTurns,
+    private readonly context: RepairContext,
+  ) {}
+
+  add({ role, content }: Message): void {
+    if (role === "user") {
+      this.#closeAssistantTurn();
+      this.blocks.append(content, this.#user);
+      this.#userSpoke = true;
+    } else this.blocks.append(content, this.#assistant);
+  }
+
+  finish(): Message[] {
+    this.#closeAssistantTurn();
+    if (this.#userTurnIsDue() || this.#turns.length === 0) this.#closeUserTurn();
+    return this.#turns;
+  }
+
+  #userTurnIsDue(): boolean {
+    return this.#userSpoke || this.#user.length > 0 || this.toolTurns.awaitsResults;
+  }
+
+  /** An assistant turn with nothing to say is left out, and the user turns around it become one. */
+  #closeAssistantTurn(): void {
+    const given = this.#assistant;
+    if (given.length === 0) return;
+    this.#assistant = [];
+    const speaks = given.some((block) => block.text !== undefined || block.toolUse);
+    const needsOpener = this.#turns.length === 0 && !this.context.capabilities.has("assistant_first");
+    if (speaks && (this.#userTurnIsDue() || needsOpener)) this.#closeUserTurn();
+
+    // Reasoning must lead the turn, text must come before the calls, and reasoning may not be last.
+    const leading: Block[] = [];
+    const said: Block[] = [];
+    const calls: Block[] = [];
+    for (const block of given) {
+      if (block.reasoningContent)
+        (calls.length > 0 ? calls : said.length > 0 && leading.length > 0 ? said : leading).push(block);
+      else if (block.text !== undefined) said.push(block);
+      else if (!block.toolUse) this.#user.push(block);
+      else {
+        const call = this.toolTurns.call(block, block.toolUse);
+        if (call) (call.toolUse ? calls : said).push(call);
+      }
+    }
+    if (!speaks) return;
+    if (said.length > 0 && calls.length > 0 && this.context.capabilities.has("separate_tool_turns")) {
+      this.context.notes.add("gave tool calls a turn of their own");
+      this.#push("assistant", said.splice(0));
+      this.#push("user", [USER_FILLER]);
+    }
+    const content = leading.concat(said, calls);
+    while (content.at(-1)?.reasoningContent) content.pop();
+    this.#push("assistant", content);
+  }
+
+  #closeUserTurn(): void {
+    const { results, rest } = this.toolTurns.answer(this.#user);
+    this.#user = [];
+    this.#userSpoke = false;
+    const hasDocument = rest.some((block) => block.document);
+    if (hasDocument && !rest.some((block) => block.text !== undefined)) rest.push(DOCUMENT_CAPTION);
+    if (
+      results.length > 0 &&
+      rest.length > 0 &&
+      (hasDocument || this.context.capabilities.has("separate_tool_turns"))
+    ) {
+      this.context.notes.add("gave tool results a turn of their own");
+      this.#push("user", results);
+      this.#push("assistant", [ASSISTANT_FILLER]);
+      this.#push("user", rest);
+    } else if (results.length + rest.length === 0) {
+      this.context.notes.add("filled a missing user turn");
+      this.#push("user", [USER_FILLER]);
+    } else this.#push("user", rest.length === 0 ? results : results.concat(rest));
+  }
+
+  #push(role: Message["role"], content: Block[]): void {
+    this.#turns.push({ role, content });
+  }
+}

@@ -1,0 +1,54 @@
+import type { Block, Conversation, Message, Tool } from "../conversation.ts";
+import { unsupported } from "../errors.ts";
+import type { MediaTally } from "../tokens.ts";
+import { BlockRepair } from "./blocks.ts";
+import type { RepairContext } from "./context.ts";
+import { History } from "./history.ts";
+import { ToolTurns } from "./tool-turns.ts";
+import { repairTools, ToolNames } from "./tools.ts";
+
+/** The lists are the caller's to change; the blocks in them may be the client's own, and are not. */
+export interface Repaired {
+  system: Block[];
+  messages: Message[];
+  tools: Tool[];
+  toolNames: ToolNames;
+  media: MediaTally;
+}
+
+/** Claude Code opens its system prompt with this line, which varies and so would spoil the cache. */
+export function isBillingLine(text: string | undefined): boolean {
+  return text?.startsWith("x-anthropic-billing-header:") === true && !text.trimEnd().includes("\n");
+}
+
+/** The one deterministic pass that makes a conversation acceptable to Bedrock without losing content. */
+export function repair(conversation: Conversation, context: RepairContext): Repaired {
+  // Converse has no tool choice "none", so the tools are withheld.
+  const offered = conversation.toolChoice === "none" ? [] : conversation.tools;
+  if (offered.length > 0 && context.capabilities.has("no_tools"))
+    throw unsupported("tools", "this model takes no tools");
+  const toolNames = new ToolNames(offered);
+  const tools = repairTools(offered, toolNames, context);
+
+  // Signed reasoning is bound to the calls that followed it, so it cannot stay when they are told as text.
+  const retellsCalls = tools.length === 0 && conversation.messages.some(({ content }) => content.some(isCall));
+  const blocks = new BlockRepair(context, !retellsCalls);
+  const history = new History(blocks, new ToolTurns(tools.length > 0 ? toolNames : undefined, context), context);
+
+  const prompt = conversation.system.filter(({ text }) => !isBillingLine(text));
+  const takesSystem = !context.capabilities.has("no_system_prompt");
+  const { stays = [], moves } = Object.groupBy(prompt, ({ text }) =>
+    takesSystem && text !== undefined ? "stays" : "moves",
+  );
+  const system = blocks.append(stays, []);
+  if (moves) {
+    context.notes.add("moved system content into the first user turn");
+    history.add({ role: "user", content: moves });
+  }
+  for (const message of conversation.messages) history.add(message);
+  return { system, messages: history.finish(), tools, toolNames, media: blocks.media };
+}
+
+function isCall(block: Block): boolean {
+  return block.toolUse !== undefined;
+}

@@ -1,0 +1,103 @@
+import type { Block, ToolResult, ToolUse } from "../conversation.ts";
+import type { RepairContext } from "./context.ts";
+import { ToolIds } from "./tool-ids.ts";
+import type { ToolNames } from "./tools.ts";
+
+interface OpenCall {
+  given: ToolUse;
+  id: string;
+}
+
+const NO_OUTPUT: Block = { text: "(no output)" };
+const NO_RESULT: Block = { text: "This tool call was interrupted and returned no result." };
+
+/** Pairs each assistant turn's calls with the results in the user turn after it. */
+export class ToolTurns {
+  readonly #ids: ToolIds;
+  /** By the client's id, which several calls may share. */
+  readonly #open = new Map<string, { calls: OpenCall[]; answered: number; lastResult?: ToolResult }>();
+
+  /** Without `names`, no tools are on offer: Bedrock then refuses tool blocks, so the history is told as text. */
+  constructor(
+    private readonly names: ToolNames | undefined,
+    private readonly context: RepairContext,
+  ) {
+    this.#ids = new ToolIds(context);
+  }
+
+  get awaitsResults(): boolean {
+    return this.#open.size > 0;
+  }
+
+  /** Undefined for a repeat of the call before it. */
+  call(block: Block, given: ToolUse): Block | undefined {
+    if (!this.names) {
+      this.context.notes.add("told the tool history as text, since no tool may be called");
+      const text = `[Called tool ${given.name} (${given.toolUseId}) with ${JSON.stringify(given.input)}]`;
+      return { text, cache: block.cache };
+    }
+    const sharing = this.#open.get(given.toolUseId);
+    if (sharing && Bun.deepEquals(sharing.calls.at(-1)?.given, given)) {
+      this.context.notes.add("dropped a repeated tool call");
+      return undefined;
+    }
+    const call = { given, id: this.#ids.claim(given.toolUseId) };
+    if (sharing) sharing.calls.push(call);
+    else this.#open.set(given.toolUseId, { calls: [call], answered: 0 });
+    const name = this.names.toBedrock(given.name);
+    if (call.id === given.toolUseId && name === given.name) return block;
+    return { ...block, toolUse: { toolUseId: call.id, name, input: given.input } };
+  }
+
+  /** Splits a user turn into exactly one result for each open call, and all the rest. */
+  answer(blocks: Block[]): { results: Block[]; rest: Block[] } {
+    const results: Block[] = [];
+    const rest: Block[] = [];
+    for (const block of blocks) {
+      const given = block.toolResult;
+      if (!given) {
+        rest.push(block);
+        continue;
+      }
+      const open = this.#open.get(given.toolUseId);
+      const call = open?.calls[open.answered];
+      if (open && call) {
+        open.answered++;
+        open.lastResult = given;
+        const toolResult = this.#result(call.id, given, rest);
+        results.push(block.cache ? { toolResult, cache: block.cache } : { toolResult });
+      } else if (Bun.deepEquals(open?.lastResult, given)) this.context.notes.add("dropped a repeated tool result");
+      else this.#tellAsText(block, given, rest);
+    }
+    for (const { calls, answered } of this.#open.values()) {
+      for (const { id } of calls.slice(answered)) {
+        this.context.notes.add("answered a tool call that had no result");
+        results.push({ toolResult: this.#result(id, { toolUseId: id, content: [NO_RESULT], status: "error" }, rest) });
+      }
+    }
+    this.#open.clear();
+    return { results, rest };
+  }
+
+  /** Media that the model does not take inside a result goes to `rest`. */
+  #result(toolUseId: string, given: ToolResult, rest: Block[]): ToolResult {
+    const { capabilities, notes } = this.context;
+    const content = given.content.map((part): Block => {
+      if (part.text !== undefined || (part.image && !capabilities.has("no_tool_result_images"))) return part;
+      notes.add("moved media out of a tool result");
+      rest.push(part);
+      return { text: "(attached below)" };
+    });
+    if (content.length === 0) content.push(NO_OUTPUT);
+    if (!given.status) return { toolUseId, content };
+    if (capabilities.has("no_tool_result_status")) return { toolUseId, content: [{ text: "Error:" }, ...content] };
+    return { toolUseId, content, status: given.status };
+  }
+
+  #tellAsText(block: Block, given: ToolResult, rest: Block[]): void {
+    if (this.names) this.context.notes.add("told a tool result that had no call as text");
+    rest.push({ text: `[${given.status ? "Error from" : "Result of"} tool call ${given.toolUseId}]` });
+    for (const part of given.content) rest.push(part);
+    if (block.cache) rest.push({ ...rest.pop(), cache: block.cache });
+  }
+}

@@ -1,0 +1,76 @@
+import type { Tool, ToolSpec } from "../conversation.ts";
+import { badRequest } from "../errors.ts";
+import type { JsonObject } from "../json.ts";
+import { toGrammar, withObjectRoot } from "../json-schema.ts";
+import { isBlank, type RepairContext, shortHash } from "./context.ts";
+
+const LEGAL_NAME = /^[\w-]{1,64}$/;
+const MAX_STRICT_TOOLS = 20;
+
+/** Legal stand-ins for tool names that Bedrock refuses, and the way back. */
+export class ToolNames {
+  readonly #originals = new Map<string, string>();
+  readonly #defined = new Set<string>();
+
+  constructor(tools: Tool[]) {
+    for (const { toolSpec } of tools) if (toolSpec) this.#defined.add(toolSpec.name);
+  }
+
+  get aliased(): boolean {
+    return this.#originals.size > 0;
+  }
+
+  isDefined(name: string): boolean {
+    return this.#defined.has(name);
+  }
+
+  toBedrock(name: string): string {
+    if (LEGAL_NAME.test(name)) return name;
+    const stem = name.slice(0, 50).replace(/[^\w-]/g, "_");
+    let alias = `${stem}_${shortHash(name)}`;
+    while (this.#defined.has(alias)) alias = `${stem}_${shortHash(alias)}`;
+    this.#originals.set(alias, name);
+    return alias;
+  }
+
+  toClient(name: string): string {
+    return this.#originals.get(name) ?? name;
+  }
+}
+
+export function repairTools(tools: Tool[], names: ToolNames, context: RepairContext): Tool[] {
+  const repaired: Tool[] = [];
+  const seen = new Set<string>();
+  let strictLeft = context.capabilities.has("strict_tools") ? MAX_STRICT_TOOLS : 0;
+  for (const [index, tool] of tools.entries()) {
+    const given = tool.toolSpec;
+    if (!given) {
+      repaired.push(tool);
+      continue;
+    }
+    if (seen.has(given.name)) {
+      context.notes.add("dropped a second tool of the same name");
+      continue;
+    }
+    seen.add(given.name);
+    const json = repairSchema(given.inputSchema.json, index, context);
+    const toolSpec: ToolSpec = { name: names.toBedrock(given.name), inputSchema: { json } };
+    if (toolSpec.name !== given.name) context.notes.add("aliased a tool name");
+    if (given.description && !isBlank(given.description)) toolSpec.description = given.description;
+    if (given.strict && strictLeft > 0 && toGrammar(json)?.exact) {
+      toolSpec.strict = true;
+      strictLeft--;
+    } else if (given.strict) context.notes.add("left out strict, which the model or the schema does not allow");
+    repaired.push(tool.cache ? { toolSpec, cache: tool.cache } : { toolSpec });
+  }
+  return repaired;
+}
+
+function repairSchema(given: JsonObject, index: number, context: RepairContext): JsonObject {
+  const schema = withObjectRoot(given);
+  if (!schema) throw badRequest(`tools[${index}]`, "its parameters must be a JSON Schema of type object");
+  if (schema !== given) context.notes.add("gave a tool schema an object at its root");
+  if (!context.capabilities.has("plain_tool_schema")) return schema;
+  const { $schema, $id, title, additionalProperties, ...plain } = schema;
+  return plain;
+}

@@ -1,0 +1,48 @@
+import type { JsonOutput, Tool } from "../conversation/conversation.ts";
+import { unsupported } from "../conversation/errors.ts";
+import type { JsonObject } from "../conversation/json.ts";
+import { toGrammar, withObjectRoot } from "../conversation/json-schema.ts";
+import type { ToolNames } from "../conversation/repair/tools.ts";
+import type { Model } from "../models/model.ts";
+
+/** The tool through which a model without native support returns its JSON. */
+export interface JsonTool {
+  name: string;
+  schema: JsonObject;
+  /** A tool's input must be an object, so any other answer travels as its `value`. */
+  wrapped: boolean;
+}
+
+export type StructuredOutput = { textFormat: JsonObject } | { jsonTool: JsonTool; definition: Tool };
+
+export function planStructuredOutput(
+  output: JsonOutput,
+  names: ToolNames,
+  model: Model,
+  fallback: boolean,
+): StructuredOutput {
+  const isNative = model.capabilities.has("structured_output");
+  const grammar = isNative && output.schema && toGrammar(output.schema);
+  if (grammar) {
+    const name = output.name?.replace(/[^\w-]/g, "_").slice(0, 64) || undefined;
+    const jsonSchema = { schema: JSON.stringify(grammar.schema), name, description: output.description || undefined };
+    return { textFormat: { type: "json_schema", structure: { jsonSchema } } };
+  }
+  if (model.capabilities.has("no_tools") || !(fallback || isNative)) {
+    throw unsupported("response_format", "this model has no structured output");
+  }
+
+  let name = "json_response";
+  while (names.isDefined(name)) name += "_";
+  const schema = output.schema ?? { type: "object" };
+  const isObjectSchema = schema.type === "object" || schema.properties !== undefined || schema.$ref !== undefined;
+  const rooted = isObjectSchema ? withObjectRoot(schema) : undefined;
+  const { $defs, definitions, ...value } = schema;
+  const json = rooted ?? { type: "object", properties: { value }, required: ["value"], $defs, definitions };
+  const purpose = "Gives your final answer. Always answer by calling this tool, with the answer itself as its input.";
+  const description = output.description ? `${purpose} ${output.description}` : purpose;
+  return {
+    jsonTool: { name, schema, wrapped: !rooted },
+    definition: { toolSpec: { name, description, inputSchema: { json } } },
+  };
+}
