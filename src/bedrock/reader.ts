@@ -1,0 +1,20 @@
+import { isObject, type JsonObject, parseExact } from "../conversation/json.ts";
+import type { Usage } from "../conversation/usage.ts";
+import { brokenReply } from "./errors.ts";
+
+/** Turns the bytes of one upstream reply into events. Either method may throw a GatewayError. */
+export interface ReplyReader {
+  /** An unstreamed reply arrives as one chunk. The chunk is never reused, so events may keep views of it. */
+  push(chunk: Buffer): void;
+  end(): void;
+  /** For a reply that is cut off: the counts that the upstream sent early, marked as estimated. */
+  usageSoFar?(): Usage | undefined;
+}
+
+export function parseReplyJson<Shape = JsonObject>(text: string): Shape {
+  try {
+    const value = parseExact(text);
+    if (isObject(value)) return value as Shape;
+  } catch {}
+  throw brokenReply("is not the JSON that was expected");
+}

@@ -1,0 +1,120 @@
+import type { Settings } from "../config/settings.ts";
+import type { AwsDefaults } from "./aws-defaults.ts";
+import { Credentials } from "./credentials.ts";
+import { escapeSegment, Signer } from "./signer.ts";
+
+/** `mantle` is that host's `/openai/v1`, and `mantle-open` its `/v1`, which serves the open models. */
+export type Service = "runtime" | "control" | "mantle" | "mantle-open";
+
+export interface UpstreamRequest {
+  service: Service;
+  /** Percent-encoded, below the service's base URL. */
+  path: string;
+  query?: string;
+  /** JSON. Without a body, the request is a GET. */
+  body?: Buffer;
+  /** With lower-case names. */
+  headers?: Record<string, string>;
+}
+
+interface Endpoint {
+  origin: string;
+  host: string;
+  basePath: string;
+  signer: Signer;
+}
+
+/** A model id, even an ARN, is one path segment. */
+export function modelPath(callId: string, operation: string): string {
+  return `/model/${escapeSegment(callId)}/${operation}`;
+}
+
+/** NAT gateways and VPC endpoints silently drop a connection that idles for 350 s. */
+const POOL_IDLE_SECS = 50;
+
+/** Sends signed bytes to Bedrock. Deadlines and retries are the caller's. */
+export class Transport {
+  readonly #credentials: Credentials;
+  readonly #session = new Bun.FetchSession({ keepAlive: { idleTimeout: POOL_IDLE_SECS } });
+  readonly #endpoints = new Map<string, Endpoint>();
+  readonly #probes = new Map<string, Promise<boolean>>();
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly aws: AwsDefaults,
+  ) {
+    this.#credentials = new Credentials(aws.credentials);
+  }
+
+  async send(request: UpstreamRequest, region: string, signal: AbortSignal): Promise<Response> {
+    const { service, query, body } = request;
+    const { origin, host, basePath, signer } =
+      this.#endpoints.get(service + region) ?? (await this.#locate(service, region));
+    const method = body ? "POST" : "GET";
+    const path = basePath + request.path;
+    const token = this.settings.AWS_BEARER_TOKEN_BEDROCK;
+    const headers: Record<string, string> = token
+      ? { authorization: `Bearer ${token}` }
+      : signer.sign({ method, host, path, query, body, headers: request.headers }, await this.#credentials.current());
+    headers["content-type"] = "application/json";
+    if (request.headers) Object.assign(headers, request.headers);
+    const url = query ? `${origin}${path}?${query}` : origin + path;
+    // Bun's own idle timeout would cut off a model that thinks for five minutes.
+    const session = this.#session;
+    return fetch(url, {
+      method,
+      headers,
+      body,
+      signal,
+      session,
+      timeout: false,
+      decompress: false,
+      redirect: "manual",
+    });
+  }
+
+  /** Returns whether a call that AWS refused for its credentials is worth making again. */
+  renewCredentials(): boolean {
+    return !this.settings.AWS_BEARER_TOKEN_BEDROCK && this.#credentials.discard();
+  }
+
+  /**
+   * Whether the endpoint accepts a new connection in time. `fetch` does not tell a slow connect from a slow model,
+   * so a call that has had no answer asks this. Any HTTP reply counts; callers share one probe.
+   */
+  reachable(service: Service, region: string, timeoutMs: number): Promise<boolean> {
+    const origin = this.#endpoints.get(service + region)?.origin;
+    if (!origin) return Promise.resolve(true);
+    const probe =
+      this.#probes.get(origin) ??
+      fetch(origin, { method: "HEAD", keepalive: false, redirect: "manual", signal: AbortSignal.timeout(timeoutMs) })
+        .then(
+          () => true,
+          // Only silence counts: a refusal or a reset would have reached the call itself.
+          (error: Error) => error.name !== "TimeoutError",
+        )
+        .finally(() => setTimeout(() => this.#probes.delete(origin), timeoutMs).unref());
+    this.#probes.set(origin, probe);
+    return probe;
+  }
+
+  close(): void {
+    this.#session.close();
+  }
+
+  async #locate(service: Service, region: string): Promise<Endpoint> {
+    const { settings } = this;
+    const template = {
+      runtime: settings.AWS_ENDPOINT_URL_BEDROCK_RUNTIME,
+      control: settings.AWS_ENDPOINT_URL_BEDROCK,
+      mantle: settings.MANTLE_BASE_URL_TEMPLATE,
+      "mantle-open": settings.MANTLE_CHAT_BASE_URL_TEMPLATE,
+    }[service];
+    const url = new URL(template?.replaceAll("{region}", region) ?? (await this.aws.runtimeEndpoint(region)));
+    if (!template && service === "control") url.hostname = url.hostname.replace("bedrock-runtime", "bedrock");
+    const signer = new Signer(service.startsWith("mantle") ? "bedrock-mantle" : "bedrock", region);
+    const endpoint = { origin: url.origin, host: url.host, basePath: url.pathname.replace(/\/+$/, ""), signer };
+    this.#endpoints.set(service + region, endpoint);
+    return endpoint;
+  }
+}

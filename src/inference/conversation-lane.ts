@@ -1,0 +1,10 @@
+import type { Config } from "../config/config.ts";
+import type { Conversation } from "../conversation/conversation.ts";
+import { converseCall } from "./converse-lane.ts";
+import type { Caller } from "./exchange.ts";
+import type { Lane } from "./lane.ts";
+
+/** Takes a Conversation to whichever upstream serves the model. */
+export function conversationLane(conversation: Conversation, config: Config, caller: Caller): Lane {
+  return (model) => converseCall(conversation, model, config, caller.name);
+}

@@ -1,0 +1,94 @@
+import type { GatewayError } from "../conversation/errors.ts";
+import { addUsage, type Usage } from "../conversation/usage.ts";
+import type { Model } from "../models/model.ts";
+
+/** What a call may use, known before it is made. */
+export interface Estimate {
+  inputTokens: number;
+  /** Undefined when the model's own maximum applies. */
+  maxTokens?: number;
+}
+
+/** Whoever holds the key that a request came with. */
+export interface Caller {
+  /** Owns what the caller stores. */
+  id: string;
+  /** Goes to Bedrock as request metadata. */
+  name?: string;
+  /** Whether the caller may see and call a model. */
+  allows?(model: Model): boolean;
+  /** Runs before the first call to each model that a request uses. Throws a GatewayError to refuse. */
+  admit?(exchange: Exchange, model: Model, estimate: Estimate): void | Promise<void>;
+}
+
+/** Observers are called in order, so one may read what an earlier one put into `logFields`. */
+export interface ExchangeObserver {
+  firstOutput?(exchange: Exchange): void;
+  /** Called exactly once, however the request ends. */
+  ended(exchange: Exchange): void;
+}
+
+const ANONYMOUS: Caller = { id: "" };
+
+/** One client request, from its arrival to its last byte. It holds no prompt or completion text. */
+export class Exchange {
+  readonly startedAt = performance.now();
+  caller = ANONYMOUS;
+  streamed = false;
+  /** The model and region of the latest call to Bedrock. */
+  model: Model | undefined;
+  region: string | undefined;
+  retries = 0;
+  /** The sum over all the calls that Bedrock bills. */
+  usage: Usage | undefined;
+  /** In dollars, once the exchange has ended. Undefined when pricing is off or the price is unknown. */
+  cost: { usd: number; savedUsd: number } | undefined;
+  stopReason: string | undefined;
+  error: GatewayError | undefined;
+  firstOutputMs: number | undefined;
+  /** Set when the exchange ends. */
+  durationMs: number | undefined;
+  /** Added to the closing log line. */
+  logFields: Record<string, unknown> | undefined;
+  /** Why the work must stop: the client left or stalled, or the gateway is shutting down. */
+  cancelled: GatewayError | undefined;
+  readonly #onCancel: ((reason: GatewayError) => void)[] = [];
+
+  constructor(
+    readonly id: string,
+    /** Such as `chat`; it opens the log messages. */
+    readonly api: string,
+    readonly request: Request,
+    private readonly observers: readonly ExchangeObserver[],
+  ) {}
+
+  onCancel(listener: (reason: GatewayError) => void): void {
+    if (this.cancelled) listener(this.cancelled);
+    else this.#onCancel.push(listener);
+  }
+
+  cancel(reason: GatewayError): void {
+    if (this.cancelled || this.durationMs !== undefined) return;
+    this.cancelled = reason;
+    for (const listener of this.#onCancel) listener(reason);
+  }
+
+  bill(usage: Usage): void {
+    this.usage = this.usage ? addUsage(this.usage, usage) : usage;
+  }
+
+  markFirstOutput(): void {
+    if (this.firstOutputMs !== undefined) return;
+    this.firstOutputMs = performance.now() - this.startedAt;
+    for (const observer of this.observers) observer.firstOutput?.(this);
+  }
+
+  /** An error first cancels any call that is still open, so that its usage is counted. */
+  end(error?: GatewayError): void {
+    if (this.durationMs !== undefined) return;
+    if (error) this.cancel(error);
+    this.error = error;
+    this.durationMs = performance.now() - this.startedAt;
+    for (const observer of this.observers) observer.ended(this);
+  }
+}

@@ -1,0 +1,78 @@
+import type { Settings } from "../config/settings.ts";
+
+const RANK = { trace: 0, debug: 1, info: 2, warn: 3, error: 4, off: 5 } as const;
+type Level = keyof typeof RANK;
+
+/** A write costs more than a small request, so lines leave in batches. */
+const BATCH_MS = 50;
+const BATCH_CHARS = 32 * 1024;
+
+export type LogOutput = (lines: string) => void;
+
+/** One JSON object a line. No field may hold prompt or completion text, a key, or an error message that can quote them. */
+export class Log {
+  #batch = "";
+  #timer: Timer | undefined;
+  #stampedAt = 0;
+  #stamp = "";
+
+  constructor(
+    private readonly settings: Pick<Settings, "LOG_LEVEL">,
+    private readonly output: LogOutput,
+  ) {}
+
+  shows(level: Level): boolean {
+    return RANK[level] >= RANK[this.settings.LOG_LEVEL];
+  }
+
+  debug(message: string, fields?: object): void {
+    this.write("debug", message, fields);
+  }
+
+  info(message: string, fields?: object): void {
+    this.write("info", message, fields);
+  }
+
+  warn(message: string, fields?: object): void {
+    this.write("warn", message, fields);
+  }
+
+  error(message: string, fields?: object): void {
+    this.write("error", message, fields);
+  }
+
+  write(level: Level, message: string, fields: object = {}): void {
+    if (!this.shows(level)) return;
+    const json = JSON.stringify(fields);
+    const rest = json === "{}" ? "}" : `,${json.slice(1)}`;
+    this.#batch += `{"timestamp":"${this.#timestamp()}","level":"${level}","message":${JSON.stringify(message)}${rest}\n`;
+    if (this.#batch.length > BATCH_CHARS) this.flush();
+    else this.#timer ??= setTimeout(() => this.flush(), BATCH_MS);
+  }
+
+  flush(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (this.#batch) this.output(this.#batch);
+    this.#batch = "";
+  }
+
+  #timestamp(): string {
+    const now = Date.now();
+    if (now !== this.#stampedAt) {
+      this.#stampedAt = now;
+      this.#stamp = new Date(now).toISOString();
+    }
+    return this.#stamp;
+  }
+}
+
+const MAX_UNREAD_BYTES = 16 * 1024 * 1024;
+
+/** A log collector that stalls or dies costs log lines, never memory or the process. */
+export function standardOutput(): LogOutput {
+  process.stdout.on("error", () => {});
+  return (lines) => {
+    if (process.stdout.writableLength < MAX_UNREAD_BYTES) process.stdout.write(lines);
+  };
+}
