@@ -1,0 +1,5 @@
+import type { Feature, FeatureContext } from "../server/feature.ts";
+
+export function startPricing(_context: FeatureContext): Feature {
+  return {};
+}

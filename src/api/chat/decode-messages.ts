@@ -1,0 +1,85 @@
+import type { Block, Conversation, Message, ReasoningContent } from "../../conversation/conversation.ts";
+import { markCache } from "../bedrock-fields.ts";
+import { toolInput } from "../tool-input.ts";
+import { decodeContent } from "./decode-content.ts";
+import type { ChatMessage } from "./schema.ts";
+import { plainId, reasoningIn } from "./tool-call-id.ts";
+
+export function decodeMessages(given: ChatMessage[]): Pick<Conversation, "system" | "messages"> {
+  const system: Block[] = [];
+  const messages: Message[] = [];
+  given.forEach((message, index) => {
+    const { role } = message;
+    let content = decodeContent(message, index);
+    if (role === "assistant") content = assistantContent(message, content);
+    else if (role === "tool" || role === "function") content = [toolResult(message, content)];
+    // Clients that send Anthropic's blocks echo the ids that they were given.
+    if (typeof message.content !== "string") content = content.flatMap(withPlainId);
+    markCache(content, message.cache_control);
+    // A later system message stays where it is: moving it to the top would re-bill the whole history.
+    if ((role === "system" || role === "developer") && messages.length === 0)
+      for (const block of content) system.push(block);
+    else messages.push({ role: role === "assistant" ? "assistant" : "user", content });
+  });
+  return { system, messages };
+}
+
+/** The older `function_call` has no id, so its name stands in; repair makes repeated ids unique. */
+function toolResult(message: ChatMessage, content: Block[]): Block {
+  const toolUseId = message.role === "function" ? (message.name ?? "") : plainId(message.tool_call_id ?? "");
+  return { toolResult: { toolUseId, content } };
+}
+
+function withPlainId(block: Block): Block[] {
+  const named = block.toolUse ?? block.toolResult;
+  if (!named) return [block];
+  const carried = block.toolUse ? reasoningIn(named.toolUseId) : [];
+  named.toolUseId = plainId(named.toolUseId);
+  return [...carried.map(asBlock), block];
+}
+
+function asBlock(reasoningContent: ReasoningContent): Block {
+  return { reasoningContent };
+}
+
+function assistantContent(message: ChatMessage, said: Block[]): Block[] {
+  const calls: Block[] = [];
+  const signed: ReasoningContent[] = [];
+  for (const call of message.tool_calls ?? []) {
+    const id = call.id ?? "";
+    for (const reasoning of reasoningIn(id)) {
+      signed.push(reasoning);
+      calls.push(asBlock(reasoning));
+    }
+    const input = call.custom ? { input: call.custom.input } : toolInput(call.function?.arguments);
+    calls.push({ toolUse: { toolUseId: plainId(id), name: (call.custom ?? call.function)?.name ?? "", input } });
+    markCache(calls, call.cache_control);
+  }
+  if (message.function_call) {
+    const name = message.function_call.name ?? "";
+    calls.push({ toolUse: { toolUseId: name, name, input: toolInput(message.function_call.arguments) } });
+  }
+  if (message.refusal) said.push({ text: message.refusal });
+
+  const shown = takeThinkTags(said[0], signed) || message.reasoning_content;
+  // Repair puts reasoning first, and keeps the unsigned kind only for models that take it.
+  if (shown && signed.length === 0) said.unshift(asBlock({ reasoningText: { text: shown } }));
+  return calls.length === 0 ? said : said.concat(calls);
+}
+
+const LEADING_THINK = /^\s*<think>(.*?)<\/think>/s;
+
+/** Removes the gateway's rendering of reasoning from echoed text, and returns the reasoning. */
+function takeThinkTags(block: Block | undefined, signed: ReasoningContent[]): string {
+  if (!block?.text?.includes("<think>")) return "";
+  let { text } = block;
+  let thoughts = "";
+  // Known reasoning is removed exactly, even if it mentions the closing tag or stands after some text.
+  for (const { reasoningText } of signed.slice(0, 16)) text = text.replace(`<think>${reasoningText?.text}</think>`, "");
+  for (let found = LEADING_THINK.exec(text); found; found = LEADING_THINK.exec(text)) {
+    thoughts += found[1];
+    text = text.slice(found[0].length);
+  }
+  block.text = text;
+  return thoughts;
+}

@@ -1,0 +1,151 @@
+import type { ByteWriter } from "../../conversation/byte-writer.ts";
+import type { ReasoningContent } from "../../conversation/conversation.ts";
+import type { Delta } from "../../conversation/delta.ts";
+import type { BlockEnd, BlockStart, Citation, Finish, ReplyEvent } from "../../conversation/events.ts";
+import { reasoningToReplay, TextCollector } from "../../conversation/reply.ts";
+import type { StreamEncoder } from "../../server/event-stream.ts";
+import { openAiError } from "../dialects.ts";
+import { bedrockDetails, chatUsage, newId, unixTime } from "../openai-fields.ts";
+import { customToolText } from "../tool-input.ts";
+import { annotationsOf, chatFinishReason, type ReplyShape } from "./reply-shape.ts";
+import { idWithReasoning } from "./tool-call-id.ts";
+
+const CHUNK_END = ',"finish_reason":null}]}\n\n';
+const FIELD_END = Buffer.from(`"}${CHUNK_END}`);
+const FUNCTION_CALL_END = Buffer.from(`"}}${CHUNK_END}`);
+const TOOL_CALL_END = Buffer.from(`"}}]}${CHUNK_END}`);
+const DONE = "data: [DONE]\n\n";
+
+/** Writes Chat chunks. A delta is copied between the open block's prebuilt prefix and suffix, unread. */
+export class ChatStreamEncoder implements StreamEncoder {
+  readonly #envelope: string;
+  #opened = false;
+  #block: BlockStart | undefined;
+  /** Undefined while the open block's deltas are not sent one by one. */
+  #prefix: Buffer | undefined;
+  #suffix: Buffer = FIELD_END;
+  /** Set while the open block's text is needed whole. */
+  #collector: TextCollector | undefined;
+  #think: "due" | "open" | undefined;
+  #calls = 0;
+  #uncarried: ReasoningContent[] = [];
+  #citations: Citation["citation"][] = [];
+  /** Counted only when the reply may cite. */
+  #contentLength = 0;
+
+  constructor(private readonly shape: ReplyShape) {
+    const fields = `"object":"chat.completion.chunk","created":${unixTime()},"model":${JSON.stringify(shape.model)}`;
+    this.#envelope = `data: {"id":"${newId("chatcmpl-")}",${fields},"choices":[`;
+  }
+
+  heartbeat(out: ByteWriter): void {
+    out.text(": keep-alive\n\n");
+  }
+
+  write(event: ReplyEvent, out: ByteWriter): void {
+    if (event.type === "delta") {
+      this.#delta(event, out);
+      return;
+    }
+    if (!this.#opened && event.type !== "failure") this.#chunk({ role: "assistant", content: "" }, out);
+    this.#opened = true;
+    if (event.type === "start") this.#start(event, out);
+    else if (event.type === "end") this.#end(event, out);
+    else if (event.type === "citation") this.#citations.push(event.citation);
+    else if (event.type === "finish") this.#finish(event, out);
+    else if (event.type === "failure") {
+      this.#closeThink(out);
+      out.text(`data: ${JSON.stringify(openAiError(event.error))}\n\n${DONE}`);
+    }
+  }
+
+  #delta(delta: Delta, out: ByteWriter): void {
+    this.#collector?.add(delta);
+    if (!this.#prefix) return;
+    if (this.#think === "due") {
+      this.#content("<think>", out);
+      this.#think = "open";
+    }
+    out.bytes(this.#prefix);
+    out.delta(delta);
+    out.bytes(this.#suffix);
+  }
+
+  #start(block: BlockStart, out: ByteWriter): void {
+    const { reasoning, hasTools, mayCite, usesFunctions, customTools } = this.shape;
+    this.#block = block;
+    this.#prefix = undefined;
+    const isCustom = block.kind === "tool" && customTools.includes(block.name);
+    const needsText = block.kind === "tool" ? isCustom : block.kind === "reasoning" ? hasTools : mayCite;
+    this.#collector = needsText ? new TextCollector() : undefined;
+    if (block.kind === "tool") {
+      if (isCustom) return;
+      const call = { name: block.name, arguments: "" };
+      if (usesFunctions) {
+        this.#calls++;
+        this.#chunk({ function_call: call }, out);
+        this.#splice('"function_call":{"arguments":"', FUNCTION_CALL_END);
+      } else {
+        this.#splice(`"tool_calls":[{"index":${this.#calls},"function":{"arguments":"`, TOOL_CALL_END);
+        this.#announceCall(block.id, { type: "function", function: call }, out);
+      }
+    } else if (block.kind === "text" || reasoning === "think") {
+      // The tag waits for the first delta, since a block may hold only a signature.
+      this.#think = block.kind === "reasoning" ? "due" : undefined;
+      this.#splice('"content":"', FIELD_END);
+    } else if (reasoning === "field") this.#splice('"reasoning_content":"', FIELD_END);
+  }
+
+  #end(end: BlockEnd, out: ByteWriter): void {
+    const block = this.#block;
+    const text = this.#collector?.take();
+    if (this.#think === "open") this.#contentLength += text?.length ?? 0;
+    this.#closeThink(out);
+    if (block?.kind === "text") this.#annotate(text?.length ?? 0, out);
+    else if (text === undefined) return;
+    else if (block?.kind !== "tool") this.#uncarried.push(reasoningToReplay(text, end));
+    else
+      this.#announceCall(block.id, { type: "custom", custom: { name: block.name, input: customToolText(text) } }, out);
+  }
+
+  #annotate(textLength: number, out: ByteWriter): void {
+    const annotations = annotationsOf(this.#citations.splice(0), this.#contentLength, this.#contentLength + textLength);
+    this.#contentLength += textLength;
+    if (annotations.length > 0) this.#chunk({ annotations }, out);
+  }
+
+  /** `index` counts calls, not content blocks. */
+  #announceCall(id: string, call: object, out: ByteWriter): void {
+    this.#chunk(
+      { tool_calls: [{ index: this.#calls++, id: idWithReasoning(id, this.#uncarried.splice(0)), ...call }] },
+      out,
+    );
+  }
+
+  #finish(finish: Finish, out: ByteWriter): void {
+    const reason = JSON.stringify(chatFinishReason(finish, this.#calls > 0, this.shape));
+    const details = JSON.stringify(bedrockDetails(finish) ?? {}).slice(1, -1);
+    out.text(`${this.#envelope}{"index":0,"delta":{},"finish_reason":${reason}}]${details && `,${details}`}}\n\n`);
+    if (this.shape.includeUsage) out.text(`${this.#envelope}],"usage":${JSON.stringify(chatUsage(finish.usage))}}\n\n`);
+    out.text(DONE);
+  }
+
+  #closeThink(out: ByteWriter): void {
+    if (this.#think === "open") this.#content("</think>", out);
+    this.#think = undefined;
+  }
+
+  #splice(opening: string, suffix: Buffer): void {
+    this.#prefix = Buffer.from(`${this.#envelope}{"index":0,"delta":{${opening}`);
+    this.#suffix = suffix;
+  }
+
+  #content(content: string, out: ByteWriter): void {
+    this.#contentLength += content.length;
+    this.#chunk({ content }, out);
+  }
+
+  #chunk(delta: object, out: ByteWriter): void {
+    out.text(`${this.#envelope}{"index":0,"delta":${JSON.stringify(delta)}${CHUNK_END}`);
+  }
+}

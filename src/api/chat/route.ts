@@ -1,0 +1,31 @@
+import { conversationLane } from "../../inference/conversation-lane.ts";
+import { type Route, route } from "../../server/route.ts";
+import { openAiError } from "../dialects.ts";
+import type { Services } from "../services.ts";
+import { decodeChat } from "./decode.ts";
+import { encodeCompletion } from "./encode-completion.ts";
+import { ChatStreamEncoder } from "./encode-stream.ts";
+import { replyShape } from "./reply-shape.ts";
+import { ChatRequestSchema } from "./schema.ts";
+
+export function chatRoute({ config, inference, downloads }: Services): Route {
+  return route({
+    api: "chat",
+    method: "POST",
+    path: "/chat/completions",
+    summary: "OpenAI Chat Completions",
+    dialect: openAiError,
+    body: ChatRequestSchema,
+    async handle({ exchange, respond }, body) {
+      const conversation = decodeChat(body);
+      const shape = replyShape(body, conversation, config.settings);
+      await downloads.fill(conversation, exchange);
+      const lane = conversationLane(conversation, config, exchange.caller);
+      if (conversation.stream)
+        return respond.stream(inference.open(exchange, shape.model, lane), new ChatStreamEncoder(shape));
+      return respond.json(
+        inference.complete(exchange, shape.model, lane).then((reply) => encodeCompletion(reply, shape)),
+      );
+    },
+  });
+}

@@ -1,0 +1,130 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { oneOf } from "../../config/schema-parts.ts";
+import { EFFORTS } from "../../conversation/conversation.ts";
+import { BEDROCK_FIELDS } from "../bedrock-fields.ts";
+import {
+  AnyObject,
+  CacheControl,
+  Flag,
+  MAX_MESSAGES,
+  MAX_TOOLS,
+  ModelName,
+  maybe,
+  Stop,
+  Temperature,
+  Text,
+  TokenLimit,
+  TopP,
+} from "../schema-parts.ts";
+
+const UrlField = maybe(Type.Union([Type.Object({ url: Text }), Text]));
+
+/** One loose shape for all kinds of part, which the decoder tells apart by `type`. */
+export const PartSchema = Type.Object({
+  type: maybe(Text),
+  text: maybe(Text),
+  refusal: maybe(Text),
+  image_url: UrlField,
+  video_url: UrlField,
+  input_audio: maybe(Type.Object({ data: Text, format: Text })),
+  file: maybe(Type.Object({ file_data: maybe(Text), file_id: maybe(Text), filename: maybe(Text) })),
+  cache_control: CacheControl,
+});
+export type Part = Static<typeof PartSchema>;
+
+const FunctionCall = Type.Object({ name: maybe(Text), arguments: Type.Optional(Type.Unknown()) });
+
+const MessageSchema = Type.Object({
+  role: oneOf(["user", "assistant", "tool", "system", "developer", "function"]),
+  content: maybe(Type.Union([Text, Type.Array(Type.Unknown()), AnyObject, Type.Number(), Type.Boolean()])),
+  name: maybe(Text),
+  refusal: maybe(Text),
+  reasoning_content: maybe(Text),
+  tool_call_id: maybe(Text),
+  tool_calls: maybe(
+    Type.Array(
+      Type.Object({
+        id: maybe(Text),
+        function: maybe(FunctionCall),
+        custom: maybe(Type.Object({ name: Text, input: Text })),
+        cache_control: CacheControl,
+      }),
+    ),
+  ),
+  function_call: maybe(FunctionCall),
+  cache_control: CacheControl,
+});
+export type ChatMessage = Static<typeof MessageSchema>;
+
+const DEFINITION = {
+  name: maybe(Text),
+  description: maybe(Text),
+  parameters: maybe(AnyObject),
+  input_schema: maybe(AnyObject),
+  format: maybe(AnyObject),
+  strict: Flag,
+  cache_control: CacheControl,
+};
+const Definition = Type.Object(DEFINITION);
+
+/** The definition may be nested as Chat has it, or flat as Responses and Messages do. */
+const ToolSchema = Type.Object({
+  type: maybe(Text),
+  function: maybe(Definition),
+  custom: maybe(Definition),
+  systemTool: maybe(Type.Object({ name: Text })),
+  ...DEFINITION,
+});
+export type ChatTool = Static<typeof ToolSchema>;
+
+const Named = Type.Object({ name: Text });
+const CHOSEN = { name: maybe(Text), function: maybe(Named), custom: maybe(Named) };
+
+const ToolChoiceSchema = Type.Union([
+  oneOf(["auto", "none", "required", "any"]),
+  Type.Object({
+    type: maybe(Text),
+    ...CHOSEN,
+    allowed_tools: maybe(Type.Object({ mode: oneOf(["auto", "required"]), tools: Type.Array(Type.Object(CHOSEN)) })),
+  }),
+]);
+
+const Effort = maybe(oneOf(EFFORTS));
+
+export const ChatRequestSchema = Type.Object({
+  model: ModelName,
+  messages: maybe(Type.Array(MessageSchema, { maxItems: MAX_MESSAGES })),
+  stream: Flag,
+  stream_options: maybe(Type.Object({ include_usage: Flag })),
+  max_tokens: TokenLimit,
+  max_completion_tokens: TokenLimit,
+  temperature: Temperature,
+  top_p: TopP,
+  top_k: maybe(Type.Integer()),
+  stop: Stop,
+  tools: maybe(Type.Array(ToolSchema, { maxItems: MAX_TOOLS })),
+  tool_choice: maybe(ToolChoiceSchema),
+  parallel_tool_calls: Flag,
+  functions: maybe(Type.Array(Definition, { maxItems: MAX_TOOLS })),
+  function_call: maybe(ToolChoiceSchema),
+  response_format: maybe(
+    Type.Object({
+      type: oneOf(["text", "json_object", "json_schema"]),
+      json_schema: maybe(Type.Object({ name: maybe(Text), description: maybe(Text), schema: maybe(AnyObject) })),
+    }),
+  ),
+  reasoning_effort: Effort,
+  reasoning: maybe(Type.Object({ effort: Effort })),
+  reasoning_format: maybe(oneOf(["think", "field"])),
+  thinking: maybe(AnyObject),
+  output_config: maybe(AnyObject),
+  anthropic_beta: maybe(Type.Union([Type.Array(Text), Text])),
+  n: maybe(Type.Integer({ minimum: 1 })),
+  logprobs: Flag,
+  top_logprobs: maybe(Type.Integer()),
+  logit_bias: maybe(AnyObject),
+  modalities: maybe(Type.Array(Text)),
+  web_search_options: maybe(AnyObject),
+  ...BEDROCK_FIELDS,
+});
+export type ChatRequest = Static<typeof ChatRequestSchema>;

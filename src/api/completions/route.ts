@@ -1,0 +1,6 @@
+import type { Route } from "../../server/route.ts";
+import type { Services } from "../services.ts";
+
+export function completionsRoutes(_services: Services): Route[] {
+  return [];
+}

@@ -1,0 +1,38 @@
+import type { Finish } from "../conversation/events.ts";
+import { endingOf } from "../conversation/events.ts";
+import type { Usage } from "../conversation/usage.ts";
+
+/** Such as `chatcmpl-` and 32 random hex digits. */
+export function newId(prefix: string): string {
+  return prefix + crypto.randomUUID().replaceAll("-", "");
+}
+
+export function unixTime(): number {
+  return Math.floor(Date.now() / 1000);
+}
+
+const FINISH_REASONS = { complete: "stop", tool_calls: "tool_calls", length: "length", filtered: "content_filter" };
+
+/** Chat's and Completions' `finish_reason`. One that Bedrock has not documented passes as it is. */
+export function finishReason({ reason }: Finish, calledTools: boolean): string {
+  const ending = endingOf(reason, calledTools);
+  return ending === "other" ? reason : FINISH_REASONS[ending];
+}
+
+/** Chat's and Completions' `usage`. */
+export function chatUsage(usage: Usage): object {
+  return {
+    prompt_tokens: usage.prompt,
+    completion_tokens: usage.output,
+    total_tokens: usage.total,
+    prompt_tokens_details: { cached_tokens: usage.cacheRead, cache_write_tokens: usage.cacheWrite },
+    completion_tokens_details: usage.reasoning === undefined ? undefined : { reasoning_tokens: usage.reasoning },
+  };
+}
+
+/** What Bedrock reported of its own features, as top-level fields of a reply. */
+export function bedrockDetails({ details }: Finish): { service_tier?: unknown; trace?: unknown } | undefined {
+  return (
+    details && { service_tier: (details.serviceTier as { type?: string } | undefined)?.type, trace: details.trace }
+  );
+}

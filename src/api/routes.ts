@@ -1,0 +1,14 @@
+import type { Route } from "../server/route.ts";
+import { chatRoute } from "./chat/route.ts";
+import { completionsRoutes } from "./completions/route.ts";
+import { embeddingsRoutes } from "./embeddings/route.ts";
+import { messagesRoutes } from "./messages/route.ts";
+import { modelRoutes } from "./models/route.ts";
+import { responsesRoutes } from "./responses/route.ts";
+import type { Services } from "./services.ts";
+
+export function apiRoutes(services: Services): Route[] {
+  return [chatRoute, responsesRoutes, messagesRoutes, completionsRoutes, embeddingsRoutes, modelRoutes].flatMap(
+    (routes) => routes(services),
+  );
+}

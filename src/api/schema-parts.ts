@@ -1,0 +1,25 @@
+import { type TNull, type TOptional, type TSchema, type TUnion, Type } from "@sinclair/typebox";
+
+/** Clients send null for "unset". */
+export function maybe<Schema extends TSchema>(schema: Schema): TOptional<TUnion<[Schema, TNull]>> {
+  return Type.Optional(Type.Union([schema, Type.Null()]));
+}
+
+/** Any JSON object. Unlike a Record, checking it does not visit its keys. */
+export const AnyObject = Type.Unsafe<Record<string, unknown>>(Type.Object({}));
+
+export const Text = Type.String();
+export const ModelName = maybe(Text);
+export const TokenLimit = maybe(Type.Integer({ minimum: 1, maximum: 2 ** 31 - 1 }));
+export const Temperature = maybe(Type.Number({ minimum: 0, maximum: 2 }));
+export const TopP = maybe(Type.Number({ minimum: 0, maximum: 1 }));
+export const Flag = maybe(Type.Boolean());
+export const CacheControl = maybe(Type.Object({ ttl: maybe(Text) }));
+
+/** Well above what clients send, and low enough that a request within them is cheap to refuse or to translate. */
+export const MAX_MESSAGES = 100_000;
+export const MAX_TOOLS = 2048;
+
+const StopSequence = Type.String({ maxLength: 1000 });
+export const StopSequences = Type.Array(StopSequence, { maxItems: 64 });
+export const Stop = maybe(Type.Union([StopSequence, StopSequences]));

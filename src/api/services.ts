@@ -1,0 +1,16 @@
+import type { Config } from "../config/config.ts";
+import type { Downloads } from "../inference/downloads.ts";
+import type { Inference } from "../inference/inference.ts";
+import type { Catalog } from "../models/catalog.ts";
+import type { ModelResolver } from "../models/resolver.ts";
+import type { ResponseStore } from "../stores/response-store.ts";
+
+/** What the APIs are built on. */
+export interface Services {
+  config: Config;
+  inference: Inference;
+  downloads: Downloads;
+  catalog: Catalog;
+  resolver: ModelResolver;
+  responseStore: ResponseStore;
+}

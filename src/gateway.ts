@@ -1,0 +1,121 @@
+import type { Server } from "bun";
+import { eitherError } from "./api/dialects.ts";
+import { apiRoutes } from "./api/routes.ts";
+import type { Services } from "./api/services.ts";
+import { awsDefaults } from "./bedrock/aws-defaults.ts";
+import { ControlPlane } from "./bedrock/control-plane.ts";
+import { Transport } from "./bedrock/transport.ts";
+import { resolveApiKey } from "./config/api-key.ts";
+import { loadConfig, reloadConfig } from "./config/config.ts";
+import type { Environment } from "./config/read-settings.ts";
+import { ConfigError } from "./config/tidy.ts";
+import { startFeatures } from "./features.ts";
+import { Downloads, type Network } from "./inference/downloads.ts";
+import { Inference } from "./inference/inference.ts";
+import { Catalog } from "./models/catalog.ts";
+import { Lessons } from "./models/lessons.ts";
+import { ModelResolver } from "./models/resolver.ts";
+import { createApp } from "./server/app.ts";
+import { singleKey } from "./server/auth.ts";
+import { Load } from "./server/load.ts";
+import { drain } from "./server/shutdown.ts";
+import { memoryResponseStore, type ResponseStore } from "./stores/response-store.ts";
+import { Log, type LogOutput } from "./telemetry/log.ts";
+import { requestLog } from "./telemetry/request-log.ts";
+
+export interface GatewayOptions {
+  env: Environment;
+  logOutput: LogOutput;
+  /** Where linked images and files may be fetched from. */
+  network?: Network;
+  /** Shared between workers. */
+  responseStore?: ResponseStore;
+}
+
+export interface Gateway {
+  url: string;
+  log: Log;
+  /** Reads the config files again. A broken one is logged, and changes nothing. */
+  reload(): void;
+  /** `announce` first keeps serving for SHUTDOWN_DELAY_SECS while readiness fails. */
+  stop(options?: { announce?: boolean }): Promise<void>;
+}
+
+const NO_KEY =
+  "No API key is set. Choose the key that clients must send, and start with API_KEY=<key>. " +
+  "API_KEY_PARAM_NAME reads it from SSM instead, and API_KEY_SECRET_ARN from Secrets Manager.";
+
+/** Wires the parts together and listens. Throws a ConfigError if the configuration does not allow a start. */
+export async function startGateway({ env, logOutput, network, responseStore }: GatewayOptions): Promise<Gateway> {
+  const config = loadConfig(env);
+  const { settings } = config;
+  const log = new Log(settings, logOutput);
+  const logProblems = (): void => config.problems.forEach(({ level, message }) => void log.write(level, message));
+  const apiKey = await resolveApiKey(settings);
+  if (!apiKey && !settings.ADMIN_KEY) throw new ConfigError(NO_KEY);
+  logProblems();
+
+  const load = new Load(settings);
+  const features = await startFeatures({ config, log, load, env, apiKey });
+  const closeFeatures = async (): Promise<void> => {
+    for (const feature of features) await feature.close?.();
+  };
+  const transport = new Transport(settings, awsDefaults(settings.AWS_REGION));
+  const catalog = new Catalog(new ControlPlane(transport, settings.AWS_REGION), settings, log);
+  const resolver = new ModelResolver(config, catalog);
+  const lessons = new Lessons(config, log);
+  const services: Services = {
+    config,
+    inference: new Inference(config, transport, resolver, lessons, log),
+    downloads: new Downloads(settings, load.hold, network),
+    catalog,
+    resolver,
+    responseStore:
+      features.find((one) => one.responseStore)?.responseStore ?? responseStore ?? memoryResponseStore(settings),
+  };
+
+  const routes = apiRoutes(services);
+  const app = createApp({
+    settings,
+    load,
+    keys: features.find((one) => one.keys)?.keys ?? singleKey(apiKey as string),
+    observers: [load, ...features.flatMap((one) => one.observer ?? []), requestLog(log)],
+    routes,
+    plainRoutes: features.flatMap((one) => one.routes ?? []),
+    dialect: eitherError,
+  });
+  let server: Server<unknown>;
+  try {
+    server = app.listen({ hostname: settings.BIND_ADDR, port: settings.PORT }).server as Server<unknown>;
+  } catch (error) {
+    await closeFeatures();
+    throw new ConfigError(`Cannot listen on ${settings.BIND_ADDR}:${settings.PORT}. ${(error as Error).message}`);
+  }
+  catalog.start();
+  const url = server.url.origin;
+  log.info("listening", { url, region: settings.AWS_REGION });
+  log.flush();
+
+  return {
+    url,
+    log,
+    reload(): void {
+      try {
+        reloadConfig(config, env);
+        lessons.forget();
+        logProblems();
+        log.info("configuration reloaded");
+      } catch (error) {
+        log.error("configuration not reloaded; the old one stays", { cause: (error as Error).message });
+      }
+    },
+    async stop({ announce = false } = {}): Promise<void> {
+      log.info("shutting down", { open_requests: load.openCount });
+      await drain(server, load, announce ? settings.SHUTDOWN_DELAY_SECS : 0, settings.SHUTDOWN_TIMEOUT_SECS);
+      catalog.stop();
+      transport.close();
+      await closeFeatures();
+      log.flush();
+    },
+  };
+}

@@ -1,0 +1,59 @@
+import type { Static, TSchema } from "@sinclair/typebox";
+import { type TypeCheck, TypeCompiler } from "@sinclair/typebox/compiler";
+import { explainMismatch } from "../config/explain-mismatch.ts";
+import { badRequest, GatewayError } from "../conversation/errors.ts";
+import { isObject, MAX_JSON_DEPTH, nestsTooDeep } from "../conversation/json.ts";
+
+/** Reads a body of at most `maxMegabytes`. `hold` hears of its bytes before they are kept, and may throw. */
+export function readBody(request: Request, maxMegabytes: number, hold: (bytes: number) => void): Promise<string> {
+  let total = 0;
+  const count = (bytes: number): void => {
+    total += bytes;
+    if (total > maxMegabytes * 2 ** 20) {
+      throw new GatewayError("request_too_large", `The request body is larger than ${maxMegabytes} MB.`);
+    }
+    hold(bytes);
+  };
+  const declared = request.headers.get("content-length");
+  if (declared === null) return readCounting(request, count);
+  count(Number(declared));
+  return request.text();
+}
+
+async function readCounting(request: Request, count: (bytes: number) => void): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of request.body ?? []) {
+    count(chunk.length);
+    chunks.push(chunk);
+  }
+  return new TextDecoder().decode(Buffer.concat(chunks));
+}
+
+export function parseBody<Schema extends TSchema>(text: string, schema: Schema): Static<Schema> {
+  let body: unknown;
+  try {
+    body = JSON.parse(text);
+  } catch (error) {
+    throw new GatewayError(
+      "bad_request",
+      `The request body is not valid JSON. ${(error as Error).message.slice(0, 100)}`,
+    );
+  }
+  if (!isObject(body)) throw new GatewayError("bad_request", "The request body must be a JSON object.");
+  if (nestsTooDeep(body))
+    throw new GatewayError("bad_request", `The request body nests deeper than ${MAX_JSON_DEPTH} levels.`);
+  return checked(schema, body);
+}
+
+const checkers = new WeakMap<TSchema, TypeCheck<TSchema>>();
+
+/** Throws a 400 that names the field at fault. `param` is the path of `value` in the request, if it is only a part. */
+export function checked<Schema extends TSchema>(schema: Schema, value: unknown, param = ""): Static<Schema> {
+  // Compiled on first use, so that APIs which nobody calls cost nothing at the start.
+  const checker =
+    checkers.get(schema) ?? (checkers.set(schema, TypeCompiler.Compile(schema)).get(schema) as TypeCheck<TSchema>);
+  if (checker.Check(value)) return value;
+  const error = checker.Errors(value).First();
+  const { path, problem } = error ? explainMismatch(error) : { path: "", problem: "is not valid" };
+  throw badRequest([param, path].filter(Boolean).join("."), problem);
+}

@@ -1,0 +1,126 @@
+import type { Settings } from "../config/settings.ts";
+import { asGatewayError } from "../conversation/errors.ts";
+import type { ReplyStream } from "../inference/attempt.ts";
+import type { Exchange } from "../inference/exchange.ts";
+import { clientClosed, cutOff, EventStream, lastOf, type StreamEncoder } from "./event-stream.ts";
+import { allowOrigin, type HeaderMap } from "./headers.ts";
+import type { Load } from "./load.ts";
+import type { Dialect } from "./route.ts";
+
+type JsonText = string | Uint8Array;
+
+const JSON_TYPE = "application/json";
+const DEFAULT_RETRY_AFTER_SECS = 2;
+
+/** Answers one request and ends its exchange. */
+export class Responder {
+  /** Sent with whatever the response turns out to be. */
+  readonly headers: HeaderMap;
+
+  constructor(
+    private readonly exchange: Exchange,
+    private readonly dialect: Dialect,
+    private readonly settings: Settings,
+    private readonly load: Load,
+  ) {
+    this.headers = allowOrigin({ "content-type": JSON_TYPE, "x-request-id": exchange.id }, exchange.request, settings);
+  }
+
+  value(value: unknown): Response {
+    this.exchange.end();
+    return this.#response(JSON.stringify(value));
+  }
+
+  error(thrown: unknown): Response {
+    const error = this.exchange.cancelled ?? asGatewayError(thrown);
+    this.exchange.end(error);
+    const { status, details } = error;
+    // Some clients retry a 429 only when it says how soon.
+    if (status === 429 || status === 503)
+      this.headers["retry-after"] = `${Math.ceil(details.retryAfterSecs ?? DEFAULT_RETRY_AFTER_SECS)}`;
+    return this.#response(JSON.stringify(this.dialect(error, this.exchange.request)), status);
+  }
+
+  /** An unstreamed reply. If it takes long, spaces go out ahead of it, so that no balancer sees a silent connection. */
+  json(work: Promise<JsonText>): Promise<Response> {
+    const send = (text: JsonText): Response => {
+      this.exchange.end();
+      return this.#response(text);
+    };
+    return this.#holdHeaders(work, this.settings.UNSTREAMED_HEADER_HOLD_SECS, send, () =>
+      this.#response(this.#padded(work)),
+    );
+  }
+
+  stream(opening: Promise<ReplyStream>, encoder: StreamEncoder): Promise<Response> {
+    this.exchange.streamed = true;
+    const stream = new EventStream(this.exchange, encoder, this.settings);
+    const first = stream.firstBatch(opening);
+    return this.#holdHeaders(
+      first,
+      this.settings.HEADER_HOLD_SECS,
+      async (batch) => this.#eventResponse(lastOf(batch) ? await stream.whole(batch) : stream.body(batch)),
+      () => this.#eventResponse(stream.body(first)),
+    );
+  }
+
+  /** Waits a while for the work, so that an early error keeps its HTTP status. */
+  #holdHeaders<Result>(
+    work: Promise<Result>,
+    holdSecs: number,
+    inTime: (result: Result) => Response | Promise<Response>,
+    late: () => Response,
+  ): Promise<Response> {
+    const { promise, resolve } = Promise.withResolvers<Response>();
+    let isLate = false;
+    const timer = setTimeout(() => {
+      isLate = true;
+      resolve(late());
+    }, holdSecs * 1000);
+    work.then(
+      (result) => {
+        clearTimeout(timer);
+        if (!isLate) resolve(inTime(result));
+      },
+      (thrown) => {
+        clearTimeout(timer);
+        if (!isLate) resolve(this.error(thrown));
+      },
+    );
+    return promise;
+  }
+
+  /** The 200 has gone by now, so a failure sends its envelope and then breaks the connection: no client may see success. */
+  #padded(work: Promise<JsonText>): ReadableStream {
+    const pull = async (controller: ReadableStreamDirectController): Promise<void> => {
+      controller.write(" ");
+      const heartbeat = setInterval(() => controller.write(" "), this.settings.HEARTBEAT_SECS * 1000);
+      try {
+        controller.write(await work.finally(() => clearInterval(heartbeat)));
+        this.exchange.end();
+        controller.close();
+      } catch (thrown) {
+        const error = asGatewayError(thrown);
+        this.exchange.end(error);
+        controller.write(JSON.stringify(this.dialect(error, this.exchange.request)));
+        await controller.flush();
+        cutOff(controller);
+      }
+    };
+    this.headers["x-accel-buffering"] = "no";
+    return new ReadableStream({ type: "direct", pull, cancel: () => this.exchange.cancel(clientClosed()) });
+  }
+
+  #eventResponse(body: Uint8Array | ReadableStream): Response {
+    this.headers["content-type"] = "text/event-stream";
+    this.headers["cache-control"] = "no-cache, no-transform";
+    this.headers["x-accel-buffering"] = "no";
+    return this.#response(body);
+  }
+
+  #response(body: JsonText | ReadableStream, status = 200): Response {
+    // Moves kept-alive clients to another replica.
+    if (this.load.draining) this.headers.connection = "close";
+    return new Response(body, { status, headers: this.headers });
+  }
+}

@@ -1,0 +1,30 @@
+import { LRUCache } from "lru-cache";
+import type { Settings } from "../config/settings.ts";
+
+/**
+ * Holds what the Responses API stores, for RESPONSE_STORE_TTL_SECS at most. A value is visible only to the owner
+ * that put it. A store that cannot be reached throws a GatewayError.
+ */
+export interface ResponseStore {
+  put(owner: string, id: string, value: Uint8Array): Promise<void>;
+  get(owner: string, id: string): Promise<Uint8Array | undefined>;
+  /** Returns whether there was such a value. */
+  delete(owner: string, id: string): Promise<boolean>;
+}
+
+/** What an entry costs beyond its bytes. */
+const ENTRY_OVERHEAD = 256;
+
+/** Drops the least recently used values when RESPONSE_STORE_MB is full. */
+export function memoryResponseStore(settings: Settings): ResponseStore {
+  const values = new LRUCache<string, Uint8Array>({
+    maxSize: Math.ceil(settings.RESPONSE_STORE_MB * 2 ** 20),
+    sizeCalculation: (value) => value.length + ENTRY_OVERHEAD,
+    ttl: Math.ceil(settings.RESPONSE_STORE_TTL_SECS * 1000),
+  });
+  return {
+    put: async (owner, id, value) => void values.set(`${owner} ${id}`, value),
+    get: async (owner, id) => values.get(`${owner} ${id}`),
+    delete: async (owner, id) => values.has(`${owner} ${id}`) && values.delete(`${owner} ${id}`),
+  };
+}
