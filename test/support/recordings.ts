@@ -1,0 +1,18 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+
+/** The real Bedrock exchanges of these operations, each with its `name`. None unless RECORDINGS_DIR is set. */
+export function recordings(...operations) {
+  const directory = process.env.RECORDINGS_DIR;
+  if (!directory) return [];
+  return operations.flatMap((operation) =>
+    readdirSync(join(directory, operation))
+      .sort()
+      .map((file) => ({ name: `${operation}/${file}`, ...JSON.parse(readFileSync(join(directory, operation, file), "utf8")) })),
+  );
+}
+
+/** The simulator script that answers with a recording's own bytes. */
+export function replayOf({ status, headers, body, bodyBase64 }) {
+  return { raw: { status, headers, body: bodyBase64 ? Buffer.from(bodyBase64, "base64") : JSON.stringify(body) } };
+}
