@@ -1,0 +1,120 @@
+import { parse } from "smol-toml";
+import { refuse } from "./errors.ts";
+import tableText from "./models.toml" with { type: "text" };
+
+export type EmbeddingKind = "cohere-v3" | "cohere-v4" | "titan-v1" | "titan-v2" | "nova-embedding";
+
+export interface Model {
+  id: string;
+  kind: "text" | EmbeddingKind;
+  claude?: boolean;
+  legacy?: boolean;
+  onDemand: boolean;
+  /** The prefixes of its system inference profiles. */
+  profiles: string[];
+  /** The mantle paths that serve it. */
+  mantle?: string[];
+  needsRetention?: boolean;
+  countsTokens?: boolean;
+  newApiVersion?: boolean;
+
+  context: number;
+  maxOutput: number;
+  minOutput: number;
+  /** Where a reply stops when `maxTokens` is left out, if below the ceiling. */
+  defaultOutput?: number;
+  /** `one`: temperature or topP, not both. `default`: neither may be changed. */
+  sampling?: "any" | "one" | "default";
+  unsupported: string[];
+  /** The keys of `additionalModelRequestFields` that it knows, besides its effort field. */
+  extraFields: string[];
+
+  noSystem?: boolean;
+  /** Takes messages with the role `system`, through Invoke only. */
+  systemTurns?: boolean;
+  assistantFirst?: boolean;
+  mergesTurns?: boolean;
+  noPrefill?: boolean;
+  media: string[];
+  largeDocuments?: string[];
+  noResultImages?: boolean;
+  ignoresImageFormat?: boolean;
+
+  tools: "always" | "unstreamed" | "never";
+  toolBlocksAlone?: boolean;
+  noForcedTool?: boolean;
+  structuredOutput?: boolean;
+  needsStrictFormat?: boolean;
+
+  cache: "none" | "claude" | "nova" | "implicit";
+  cacheMinimum: number;
+  hourCache?: boolean;
+
+  /** The values of Claude's `thinking.type` that it takes. */
+  thinking: string[];
+  /** The dotted path of the effort inside `additionalModelRequestFields`, for models other than Claude. */
+  effortField?: string;
+  efforts: string[];
+  topLevelEffort?: boolean;
+  highEffortAlone?: boolean;
+  reasonsByDefault?: boolean;
+  /** `hidden` is signed, with no text unless `display` asks for it. */
+  reasoning: "plain" | "signed" | "hidden" | "redacted";
+  noReasoningReplay?: boolean;
+  bindsReasoning?: boolean;
+}
+
+export type ModelOverride = Partial<Model> & { id: string; like: string };
+
+export interface ApplicationProfile {
+  id: string;
+  model: string;
+}
+
+type Rows = Record<string, Partial<Model> & { like?: string }>;
+const TABLE = parse(tableText) as unknown as { families: Rows; models: Rows };
+const ARN =
+  /^arn:aws[\w-]*:bedrock:[\w-]*:\d*:(foundation-model|inference-profile|application-inference-profile)\/(.+)$/;
+
+export function isOnRuntime(model: Model): boolean {
+  return model.onDemand || model.profiles.length > 0;
+}
+
+export class ModelTable {
+  readonly byId = new Map<string, Model>();
+
+  constructor(
+    added: ModelOverride[] = [],
+    readonly applicationProfiles: ApplicationProfile[] = [],
+  ) {
+    const rows = Object.entries({ ...TABLE.families, ...TABLE.models }).map(([id, row]) => ({ ...row, id }));
+    for (const { like, ...row } of [...rows, ...added]) {
+      if (like && !this.byId.has(like)) throw new Error(`${row.id} is like ${like}, which the simulator does not know`);
+      this.byId.set(row.id, { ...this.byId.get(like ?? ""), ...row } as Model);
+    }
+    for (const family of Object.keys(TABLE.families)) this.byId.delete(family);
+  }
+
+  /** Finds the model behind a bare id, a profile id or an ARN. */
+  find(identifier: string): { model: Model; viaProfile: boolean } {
+    const [, resource, id = identifier] = ARN.exec(identifier) ?? [];
+    if (resource === "application-inference-profile") {
+      const model = this.byId.get(this.applicationProfiles.find((profile) => profile.id === id)?.model ?? "");
+      if (model) return { model, viaProfile: true };
+    }
+    const bare = this.byId.get(id);
+    if (bare && isOnRuntime(bare)) return { model: bare, viaProfile: false };
+    const dot = id.indexOf(".");
+    const profiled = this.byId.get(id.slice(dot + 1));
+    if (profiled?.profiles.includes(id.slice(0, dot))) return { model: profiled, viaProfile: true };
+    return refuse("The provided model identifier is invalid.");
+  }
+
+  findInvocable(identifier: string): Model {
+    const { model, viaProfile } = this.find(identifier);
+    if (viaProfile || model.onDemand) return model;
+    return refuse(
+      `Invocation of model ID ${model.id} with on-demand throughput isn’t supported. Retry your request with the ID or ARN of an inference profile that contains this model.`,
+    );
+  }
+}

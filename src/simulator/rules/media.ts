@@ -1,0 +1,91 @@
+import { allBlocks, type Call, modelRefuses, placedBlocks } from "../call.ts";
+import { refuse } from "../errors.ts";
+
+const MEDIA_KINDS = ["image", "document", "video", "audio"] as const;
+const BASE64_MAGIC = { png: "iVBORw0KGg", jpeg: "/9j/", gif: "R0lGOD", webp: "UklGR" };
+const MAX_IMAGE_BASE64 = 5 * 1024 * 1024;
+const MAX_IMAGE_SIDE = 8000;
+const MAX_IMAGES = 20;
+const MAX_DOCUMENTS = 5;
+const MAX_DOCUMENT_BYTES = 4.5 * 1024 * 1024;
+
+export function checkMediaSupport(call: Call): void {
+  const unsupported = (kind: string): never =>
+    refuse(
+      `This model doesn't support the ${kind} content block that you provided. Update the content block and try again.`,
+    );
+  for (const { block, role } of placedBlocks(call)) {
+    const nested = block.toolResult?.content ?? [];
+    for (const kind of MEDIA_KINDS) {
+      if (![block, ...nested].some((part) => kind in part)) continue;
+      if (!call.model.media.includes(kind)) unsupported(kind);
+      if (role !== "user") refuse(`The ${kind} content block is only allowed in user messages.`);
+    }
+    if (call.model.noResultImages && nested.some(({ image }) => image)) unsupported("image");
+  }
+}
+
+/** Reads the header of a PNG, GIF or JPEG; any other image counts as small. */
+function longestSide(format: string, base64: string): number {
+  const head = Buffer.from(base64.slice(0, format === "jpeg" ? 200_000 : 32), "base64");
+  if (format === "png" && head.length >= 24) return Math.max(head.readUInt32BE(16), head.readUInt32BE(20));
+  if (format === "gif" && head.length >= 10) return Math.max(head.readUInt16LE(6), head.readUInt16LE(8));
+  for (let at = 2; format === "jpeg" && at + 9 <= head.length; at += 2 + head.readUInt16BE(at + 2)) {
+    const isStartOfFrame = [0xffc0, 0xffc1, 0xffc2].includes(head.readUInt16BE(at));
+    if (isStartOfFrame) return Math.max(head.readUInt16BE(at + 5), head.readUInt16BE(at + 7));
+  }
+  return 0;
+}
+
+export function checkImages(call: Call): void {
+  for (const { image } of allBlocks(call)) {
+    const bytes = image?.source.bytes;
+    if (!bytes) continue;
+    if (bytes.length > MAX_IMAGE_BASE64) {
+      modelRefuses(call, `image exceeds 5 MB maximum: ${bytes.length} bytes > ${MAX_IMAGE_BASE64} bytes`);
+    }
+    const actual = Object.entries(BASE64_MAGIC).find(([, magic]) => bytes.startsWith(magic))?.[0];
+    if (actual && actual !== image.format && !call.model.ignoresImageFormat) {
+      modelRefuses(
+        call,
+        `The image was specified using the image/${image.format} media type, but the image appears to be a image/${actual} image`,
+      );
+    }
+    if (actual && longestSide(actual, bytes) > MAX_IMAGE_SIDE) {
+      modelRefuses(call, `At least one of the image dimensions exceed max allowed size: ${MAX_IMAGE_SIDE} pixels`);
+    }
+  }
+}
+
+export function checkConverseAttachments(call: Call): void {
+  const blocks = allBlocks(call);
+  const documents = blocks.flatMap(({ document }) => document ?? []);
+  const images = blocks.filter(({ image }) => image).length;
+  if (images > MAX_IMAGES) {
+    modelRefuses(call, `too many images and documents: ${images} + ${documents.length} > ${MAX_IMAGES}`);
+  }
+  if (documents.length > MAX_DOCUMENTS) refuse(`You can't include more than ${MAX_DOCUMENTS} documents in a request.`);
+  if (new Set(documents.map(({ name }) => name)).size < documents.length) {
+    refuse("Messages can't contain duplicate document names. Rename the document and retry your request.");
+  }
+  for (const { name, format, source } of documents) {
+    // Recorded traffic shows underscores passing on a document that is given as text.
+    const isFile = source.bytes ?? source.s3Location;
+    if (/[^\w\s()[\]-]|\s\s/.test(name) || (isFile && name.includes("_"))) {
+      refuse(
+        "The document file name can only contain alphanumeric characters, whitespace characters, hyphens, parentheses, and square brackets. The name can't contain more than one consecutive whitespace character.",
+      );
+    }
+    if (!source.bytes) continue;
+    const tooLarge = Buffer.byteLength(source.bytes, "base64") > MAX_DOCUMENT_BYTES;
+    if (tooLarge && !call.model.largeDocuments?.includes(format ?? "")) refuse("The maximum document size is 4.5 MB.");
+    if (format === "pdf" && !source.bytes.startsWith("JVBER")) {
+      refuse("The detected filetype is PLAIN_TEXT, but the provided filetype was PDF.");
+    }
+  }
+  for (const { content } of call.request.messages) {
+    if (content.some(({ document }) => document) && !content.some(({ text }) => text)) {
+      refuse("A text block must be included when using documents. Add a text block and retry your request.");
+    }
+  }
+}

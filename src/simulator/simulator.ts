@@ -1,0 +1,192 @@
+import { authenticate, type Credentials, DEFAULT_CREDENTIALS, DEFAULT_REGION, regionOf } from "./auth.ts";
+import { PromptCache } from "./cache.ts";
+import type { Account } from "./call.ts";
+import { answerControlPlane, applicationProfileArn } from "./control-plane.ts";
+import { BedrockError, refuse } from "./errors.ts";
+import { type ApplicationProfile, type ModelOverride, ModelTable } from "./models.ts";
+import type { Operation } from "./operations/operation.ts";
+import { findRoute, type Route } from "./routes.ts";
+import type { Script, ScriptedError, SimulatedRequest } from "./script.ts";
+import { parseBody, valueAt } from "./shape.ts";
+import { Delivery } from "./wire/delivery.ts";
+
+export type Responder = (request: SimulatedRequest) => Script | undefined;
+
+export interface SimulatorOptions {
+  port?: number;
+  tls?: Bun.TLSOptions;
+  models?: ModelOverride[];
+  applicationProfiles?: ApplicationProfile[];
+  /** The prompt cache's clock. Signatures are checked against the real one. */
+  now?: () => number;
+  /** False keeps only the latest request and refusals, so that memory stays flat under load. */
+  keepRequests?: boolean;
+  /** Several entries let a test rotate keys. */
+  credentials?: Partial<Credentials> | Partial<Credentials>[];
+  respond?: Responder;
+  /** Ties signed reasoning to the conversation before it, on the models that can. */
+  bindReasoning?: boolean;
+  /** False plays an account that has not agreed to the data retention that some models need. */
+  retentionOptIn?: boolean;
+}
+
+const MAX_BODY_BYTES = 25_000_000;
+const MAX_REFUSALS_UNDER_LOAD = 100;
+const DEFAULT_PROFILE: ApplicationProfile = { id: "simulated001", model: "anthropic.claude-sonnet-4-5-20250929-v1:0" };
+export const APPLICATION_PROFILE_ARN: string = applicationProfileArn(DEFAULT_PROFILE.id, DEFAULT_REGION);
+
+export class Simulator {
+  readonly url: string;
+  readonly env: Record<string, string>;
+  readonly requests: SimulatedRequest[] = [];
+  readonly controlRequests: SimulatedRequest[] = [];
+  readonly refusals: SimulatedRequest[] = [];
+  /** Replies that are delayed, hung or still being written. */
+  openStreams = 0;
+
+  private readonly server: Bun.Server<undefined>;
+  private readonly account: Account;
+  private readonly credentials: Credentials[];
+  private readonly queue: Script[] = [];
+  private responder: Responder | undefined;
+  private controlPlaneError: ScriptedError | undefined;
+
+  constructor(private readonly options: SimulatorOptions = {}) {
+    this.responder = options.respond;
+    this.credentials = [options.credentials ?? {}].flat().map((given) => ({ ...DEFAULT_CREDENTIALS, ...given }));
+    this.account = {
+      models: new ModelTable(options.models, [DEFAULT_PROFILE, ...(options.applicationProfiles ?? [])]),
+      cache: new PromptCache(options.now ?? Date.now),
+      bindReasoning: options.bindReasoning ?? false,
+      retentionOptIn: options.retentionOptIn ?? true,
+    };
+    this.server = Bun.serve({
+      hostname: "127.0.0.1",
+      port: options.port ?? 0,
+      tls: options.tls,
+      idleTimeout: 0,
+      development: false,
+      fetch: async (request) => {
+        const response = await this.handle(request);
+        response.headers.set("x-amzn-requestid", crypto.randomUUID());
+        return response;
+      },
+    });
+    this.url = this.server.url.origin;
+    const { accessKeyId, secretAccessKey, sessionToken } = this.credentials[0] ?? DEFAULT_CREDENTIALS;
+    this.env = {
+      AWS_ACCESS_KEY_ID: accessKeyId,
+      AWS_SECRET_ACCESS_KEY: secretAccessKey,
+      ...(sessionToken && { AWS_SESSION_TOKEN: sessionToken }),
+      AWS_REGION: DEFAULT_REGION,
+      AWS_EC2_METADATA_DISABLED: "true",
+      AWS_ENDPOINT_URL_BEDROCK_RUNTIME: this.url,
+      AWS_ENDPOINT_URL_BEDROCK: this.url,
+      MANTLE_BASE_URL_TEMPLATE: `${this.url}/openai/v1`,
+      MANTLE_CHAT_BASE_URL_TEMPLATE: `${this.url}/v1`,
+    };
+  }
+
+  get last(): SimulatedRequest {
+    const last = this.requests.at(-1);
+    if (!last) throw new Error("The simulator has received no inference call");
+    return last;
+  }
+
+  /** Queues one script for each valid inference call to come. */
+  script(...replies: Script[]): void {
+    this.queue.push(...replies);
+  }
+
+  /** Sets what supplies the script while the queue is empty. */
+  respond(responder: Responder | undefined): void {
+    this.responder = responder;
+  }
+
+  failControlPlane(error: ScriptedError | undefined): void {
+    this.controlPlaneError = error;
+  }
+
+  reset(): void {
+    for (const list of [this.requests, this.controlRequests, this.refusals, this.queue]) list.length = 0;
+    this.responder = this.options.respond;
+    this.controlPlaneError = undefined;
+    this.account.cache.clear();
+  }
+
+  stop(): Promise<void> {
+    return this.server.stop(true);
+  }
+
+  private async handle(request: Request): Promise<Response> {
+    const path = request.url.slice(request.url.indexOf("/", "https://".length));
+    const route = findRoute(request.method, path);
+    if (!route) return new BedrockError({ type: "UnknownOperationException" }).toResponse();
+    const body = await request.bytes();
+    const headers = request.headers.toJSON();
+    const record: SimulatedRequest = {
+      operation: route.operation,
+      modelId: route.modelId,
+      region: regionOf(headers.authorization),
+      path,
+      headers,
+      raw: new TextDecoder().decode(body),
+      body: undefined,
+      status: 0,
+      aborted: false,
+      bytesSent: 0,
+    };
+    this.keep(route.accept ? this.requests : this.controlRequests, record, 1);
+    request.signal.addEventListener("abort", () => Object.assign(record, { aborted: true }));
+    const response = await this.answer(request, body, route, record).catch((error: unknown) => {
+      if (!(error instanceof BedrockError)) throw error;
+      return route.service === "bedrock" ? error.toResponse() : error.toOpenAiResponse();
+    });
+    if (!record.aborted) record.status = response.status;
+    return response;
+  }
+
+  private async answer(request: Request, body: Uint8Array, route: Route, record: SimulatedRequest): Promise<Response> {
+    let render: ReturnType<Operation> | undefined;
+    try {
+      await authenticate(record, { method: request.method, body, service: route.service }, this.credentials);
+      if (body.length > MAX_BODY_BYTES) refuse(`The request body exceeds ${MAX_BODY_BYTES} bytes.`);
+      if (route.accept) record.body = parseBody(record.raw);
+      if (route.service === "bedrock-mantle") record.modelId = String(valueAt(record.body, ["model"]));
+      render = route.accept?.(record, this.account);
+    } catch (error) {
+      record.refusal = (error as Error).message;
+      this.keep(this.refusals, record, MAX_REFUSALS_UNDER_LOAD);
+      throw error;
+    }
+    if (render) return this.deliver(render, record, request.signal);
+    if (this.controlPlaneError) throw new BedrockError(this.controlPlaneError);
+    return Response.json(answerControlPlane(record, this.account.models));
+  }
+
+  private async deliver(
+    render: ReturnType<Operation>,
+    record: SimulatedRequest,
+    signal: AbortSignal,
+  ): Promise<Response> {
+    const script = this.queue.shift() ?? this.responder?.(record) ?? {};
+    const delivery = new Delivery(script, record, signal);
+    this.openStreams++;
+    try {
+      return await delivery.respond(() => {
+        if (script.error) throw new BedrockError(script.error);
+        return script.raw ?? render(script);
+      });
+    } finally {
+      void delivery.finished.then(() => this.openStreams--);
+    }
+  }
+
+  private keep(list: SimulatedRequest[], record: SimulatedRequest, limitUnderLoad: number): void {
+    if (list.push(record) > limitUnderLoad && this.options.keepRequests === false) list.shift();
+  }
+}
+
+export function startSimulator(options?: SimulatorOptions): Simulator {
+  return new Simulator(options);
+}
