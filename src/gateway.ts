@@ -3,7 +3,6 @@ import { eitherError } from "./api/dialects.ts";
 import { apiRoutes } from "./api/routes.ts";
 import type { Services } from "./api/services.ts";
 import { awsDefaults } from "./bedrock/aws-defaults.ts";
-import { ControlPlane } from "./bedrock/control-plane.ts";
 import { Transport } from "./bedrock/transport.ts";
 import { resolveApiKey } from "./config/api-key.ts";
 import { loadConfig, reloadConfig } from "./config/config.ts";
@@ -11,13 +10,11 @@ import type { Environment } from "./config/read-settings.ts";
 import { ConfigError } from "./config/tidy.ts";
 import { startFeatures } from "./features.ts";
 import { Downloads, type Network } from "./inference/downloads.ts";
-import { Inference } from "./inference/inference.ts";
-import { Catalog } from "./models/catalog.ts";
-import { Lessons } from "./models/lessons.ts";
-import { ModelResolver } from "./models/resolver.ts";
+import { modelServices } from "./model-services.ts";
 import { createApp } from "./server/app.ts";
 import { singleKey } from "./server/auth.ts";
 import { Load } from "./server/load.ts";
+import { openApiRoute } from "./server/openapi.ts";
 import { drain } from "./server/shutdown.ts";
 import { memoryResponseStore, type ResponseStore } from "./stores/response-store.ts";
 import { Log, type LogOutput } from "./telemetry/log.ts";
@@ -41,7 +38,7 @@ export interface Gateway {
   stop(options?: { announce?: boolean }): Promise<void>;
 }
 
-const NO_KEY =
+export const NO_KEY =
   "No API key is set. Choose the key that clients must send, and start with API_KEY=<key>. " +
   "API_KEY_PARAM_NAME reads it from SSM instead, and API_KEY_SECRET_ARN from Secrets Manager.";
 
@@ -61,12 +58,10 @@ export async function startGateway({ env, logOutput, network, responseStore }: G
     for (const feature of features) await feature.close?.();
   };
   const transport = new Transport(settings, awsDefaults(settings.AWS_REGION));
-  const catalog = new Catalog(new ControlPlane(transport, settings.AWS_REGION), settings, log);
-  const resolver = new ModelResolver(config, catalog);
-  const lessons = new Lessons(config, log);
+  const { catalog, resolver, lessons, inference } = modelServices(config, transport, log);
   const services: Services = {
     config,
-    inference: new Inference(config, transport, resolver, lessons, log),
+    inference,
     downloads: new Downloads(settings, load.hold, network),
     catalog,
     resolver,
@@ -81,7 +76,7 @@ export async function startGateway({ env, logOutput, network, responseStore }: G
     keys: features.find((one) => one.keys)?.keys ?? singleKey(apiKey as string),
     observers: [load, ...features.flatMap((one) => one.observer ?? []), requestLog(log)],
     routes,
-    plainRoutes: features.flatMap((one) => one.routes ?? []),
+    plainRoutes: [openApiRoute(routes), ...features.flatMap((one) => one.routes ?? [])],
     dialect: eitherError,
   });
   let server: Server<unknown>;

@@ -1,0 +1,45 @@
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { type Config, loadConfig } from "../config/config.ts";
+import type { Environment } from "../config/read-settings.ts";
+import { SETTING_NAMES, type SettingName, type Settings, SettingsSchema } from "../config/settings.ts";
+import { NO_KEY } from "../gateway.ts";
+import { columns } from "./columns.ts";
+
+/** Reads what `serve` would read, and calls nothing. Returns false for anything that a start would refuse or skip. */
+export function check(env: Environment): boolean {
+  const config = loadConfig(env);
+  const { settings } = config;
+  const { API_KEY, API_KEY_PARAM_NAME, API_KEY_SECRET_ARN, ADMIN_KEY } = settings;
+  const problems = [...config.problems];
+  if (!(API_KEY ?? API_KEY_PARAM_NAME ?? API_KEY_SECRET_ARN ?? ADMIN_KEY))
+    problems.push({ level: "error", message: NO_KEY });
+
+  console.log(`Settings (* differs from the default)\n${columns(SETTING_NAMES.map((name) => row(name, settings)))}\n`);
+  console.log(`Files\n${columns(fileRows(config, env.CONFIG_DIR?.trim() || "config"))}\n`);
+  for (const { level, message } of problems) console.error(`${level === "warn" ? "warning" : level}: ${message}`);
+  const isValid = problems.every(({ level }) => level !== "error");
+  console.log(isValid ? "The configuration is valid." : "The configuration has errors.");
+  return isValid;
+}
+
+function row(name: SettingName, settings: Settings): [string, string] {
+  const schema = SettingsSchema.properties[name];
+  const value = settings[name];
+  const label = `${Bun.deepEquals(value, schema.default) ? " " : "*"} ${name}`;
+  if (value === undefined) return [label, "(unset)"];
+  if (schema.secret) return [label, "(hidden)"];
+  // An endpoint may carry a password or a token.
+  return [label, JSON.stringify(value).replace(/(?<=:\/\/).*(?=@)|(?<=:\/\/.*\?).*(?=")/g, "(hidden)")];
+}
+
+function fileRows({ files, problems }: Config, directory: string): [string, string][] {
+  return ["app", ...Object.keys(files)].map((key) => {
+    const path = join(directory, `${key}.toml`);
+    const isBroken = problems.some(({ level, message }) => level === "error" && message.startsWith(path));
+    return [
+      `${key}.toml`,
+      isBroken ? "built in, since yours is broken" : existsSync(path) ? resolve(path) : "built in",
+    ];
+  });
+}

@@ -1,0 +1,92 @@
+import { awsDefaults } from "../bedrock/aws-defaults.ts";
+import { ControlPlane } from "../bedrock/control-plane.ts";
+import { Credentials } from "../bedrock/credentials.ts";
+import { Transport } from "../bedrock/transport.ts";
+import { resolveApiKey } from "../config/api-key.ts";
+import { loadConfig } from "../config/config.ts";
+import type { Environment } from "../config/read-settings.ts";
+import { ConfigError } from "../config/tidy.ts";
+import { NO_KEY } from "../gateway.ts";
+import { localApis } from "./local-apis.ts";
+import { remedyFor } from "./remedies.ts";
+
+/** Someone is waiting, and a fault should be shown rather than retried away. */
+const IMPATIENT = { AWS_MAX_RETRY_ATTEMPTS: 1, AWS_CONNECT_TIMEOUT_SECS: 10, AWS_FIRST_BYTE_TIMEOUT_SECS: 45 };
+
+/** Tries what the gateway needs, in order, and prints a line for each. Returns whether all of it works. */
+export async function doctor(modelName: string | undefined, env: Environment): Promise<boolean> {
+  const config = loadConfig(env);
+  const settings = Object.assign(config.settings, IMPATIENT);
+  const aws = awsDefaults(settings.AWS_REGION);
+  const transport = new Transport(settings, aws);
+  const controlPlane = new ControlPlane(transport, settings.AWS_REGION);
+  const apis = localApis(config, transport);
+  let failures = 0;
+
+  /** `action` is the IAM action that the step needs. */
+  async function step(name: string, attempt: () => Promise<string>, action?: string): Promise<boolean> {
+    try {
+      console.log(`ok    ${name}: ${await attempt()}`);
+      return true;
+    } catch (error) {
+      const remedy = remedyFor(error as Error, settings, action);
+      console.log(`FAIL  ${name}: ${(error as Error).message}${remedy ? `\n      Fix: ${remedy}` : ""}`);
+      failures++;
+      return false;
+    }
+  }
+
+  async function files(): Promise<string> {
+    const broken = config.problems.find(({ level }) => level === "error");
+    if (broken) throw new ConfigError(broken.message);
+    return config.problems.map(({ message }) => message).join("; ") || "valid";
+  }
+
+  async function clientKey(): Promise<string> {
+    if ((await resolveApiKey(settings)) ?? settings.ADMIN_KEY) return "set";
+    throw new ConfigError(NO_KEY);
+  }
+
+  async function credentials(): Promise<string> {
+    if (settings.AWS_BEARER_TOKEN_BEDROCK) return "a Bedrock API key";
+    const { accessKeyId, expiration } = await new Credentials(aws.credentials).current();
+    return `access key ending in ${accessKeyId.slice(-4)}${expiration ? `, until ${expiration.toISOString()}` : ""}`;
+  }
+
+  /** Any answer will do, since it shows that the endpoint is there. */
+  async function region(name: string): Promise<string> {
+    const url = settings.AWS_ENDPOINT_URL_BEDROCK_RUNTIME?.replaceAll("{region}", name) ?? aws.runtimeEndpoint(name);
+    const { origin } = new URL(await url);
+    await fetch(origin, { method: "HEAD", redirect: "manual", signal: AbortSignal.timeout(10_000) }).catch(() => {
+      throw new ConfigError(`${origin} does not answer`);
+    });
+    return `${origin} answers`;
+  }
+
+  async function call(stream: boolean): Promise<string> {
+    const model = modelName ?? settings.DEFAULT_MODEL;
+    const body = { model, stream, max_tokens: 16, messages: [{ role: "user", content: "Say OK." }] };
+    const exchange = await apis.post("/chat/completions", JSON.stringify(body));
+    if (exchange.error) throw exchange.error;
+    return `${exchange.model?.callId} answered from ${exchange.region} in ${Math.round(exchange.durationMs ?? 0)} ms`;
+  }
+
+  const count = async (list: Promise<unknown[]>): Promise<string> => `${(await list).length} listed`;
+  await step("config files", files);
+  await step("client key", clientKey);
+  const hasCredentials = await step("AWS credentials", credentials);
+  const reached: boolean[] = [];
+  for (const name of new Set([settings.AWS_REGION, ...settings.AWS_REGIONS]))
+    reached.push(await step(`region ${name}`, () => region(name)));
+  if (hasCredentials && reached[0]) {
+    await step("models", () => count(controlPlane.listFoundationModels()), "bedrock:ListFoundationModels");
+    await step("profiles", () => count(controlPlane.listProfiles("SYSTEM_DEFINED")), "bedrock:ListInferenceProfiles");
+    apis.catalog.start();
+    await step("a reply", () => call(false), "bedrock:InvokeModel");
+    await step("a streamed reply", () => call(true), "bedrock:InvokeModelWithResponseStream");
+    apis.catalog.stop();
+  } else console.log("skip  the catalog and the model, which need credentials and a region");
+  transport.close();
+  console.log(failures === 0 ? "\nEverything works." : `\n${failures} of the checks failed.`);
+  return failures === 0;
+}

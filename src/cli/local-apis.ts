@@ -1,0 +1,44 @@
+import { apiRoutes } from "../api/routes.ts";
+import type { Transport } from "../bedrock/transport.ts";
+import type { Config } from "../config/config.ts";
+import { Downloads } from "../inference/downloads.ts";
+import type { Exchange } from "../inference/exchange.ts";
+import { type ModelServices, modelServices } from "../model-services.ts";
+import { dispatch } from "../server/dispatch.ts";
+import { Load } from "../server/load.ts";
+import type { Route } from "../server/route.ts";
+import { memoryResponseStore } from "../stores/response-store.ts";
+import { Log } from "../telemetry/log.ts";
+
+export interface LocalApis extends ModelServices {
+  downloads: Downloads;
+  /** Those that take a body. */
+  routes: Route[];
+  /** Runs one request to its end. The exchange has its error, model and usage. */
+  post(path: string, body: string, headers?: Headers): Promise<Exchange>;
+}
+
+/** The gateway's own routes without a server, so that `explain` and `doctor` cannot drift from what it sends. */
+export function localApis(config: Config, transport: Transport): LocalApis {
+  const { settings } = config;
+  const load = new Load(settings);
+  const models = modelServices(config, transport, new Log({ LOG_LEVEL: "off" }, () => {}));
+  const downloads = new Downloads(settings, load.hold);
+  const responseStore = memoryResponseStore(settings);
+  const routes = apiRoutes({ ...models, config, downloads, responseStore }).filter(({ body }) => body);
+
+  async function post(path: string, body: string, headers = new Headers()): Promise<Exchange> {
+    const { promise, resolve: ended } = Promise.withResolvers<Exchange>();
+    headers.set("x-api-key", "local");
+    const response = await dispatch(
+      { settings, load, keys: () => ({ id: "local" }), observers: [load, { ended }] },
+      routes.find((route) => route.path === path) as Route,
+      new Request(`http://localhost/v1${path}`, { method: "POST", headers, body }),
+      {},
+    );
+    // A reply that fails late breaks its body; the exchange has the cause.
+    await response.bytes().catch(() => {});
+    return promise;
+  }
+  return { ...models, downloads, routes, post };
+}

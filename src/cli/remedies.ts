@@ -1,0 +1,60 @@
+import type { Settings } from "../config/settings.ts";
+import { GatewayError } from "../conversation/errors.ts";
+
+const NETWORK = "Check AWS_REGION and any AWS_ENDPOINT_URL, and that DNS, the firewall and HTTPS_PROXY let it out.";
+const OTHER_MODEL =
+  "Set DEFAULT_MODEL to a model that this region offers; try one with `bedrock-gateway doctor <model>`. " +
+  "`aws bedrock list-inference-profiles` lists them.";
+
+/** By AWS's words, where they tell more than the error's name. The first that matches applies. */
+const BY_WORDS: [RegExp, string][] = [
+  [/use case/i, "Submit the provider's use case form, once for the account, in the Bedrock console's model catalog."],
+  [
+    /aws-marketplace|marketplace subscription/i,
+    "Call the model once as a principal with aws-marketplace:Subscribe and aws-marketplace:ViewSubscriptions. " +
+      "That enables it for the whole account.",
+  ],
+  [/explicit deny/i, "A policy denies this outright, so an Allow will not help. Change the policy that AWS names."],
+  [/signature expired|not yet current/i, "Set this machine's clock."],
+  [/(don't|do not) have access to the model/i, "Enable the model for this account and region in the Bedrock console."],
+  [/on-demand throughput/i, "Use the model's inference profile id, which has a prefix such as us. or global."],
+  [/identifier is invalid|end of its life|legacy/i, OTHER_MODEL],
+  [/does not answer/, NETWORK],
+];
+
+/** What an operator can do about a failure. `action` is the IAM action of the call, for when AWS does not name one. */
+export function remedyFor(error: Error, settings: Settings, action?: string): string | undefined {
+  const known = BY_WORDS.find(([words]) => words.test(error.message));
+  if (known) return known[1];
+  const [, denied, resource] = error.message.match(/perform:? ([\w-]+:\w+)(?: on resource:? (\S+))?/) ?? [];
+  if (denied) return allow(denied, resource);
+  if (!(error instanceof GatewayError) || !action) return undefined;
+  switch (error.code) {
+    case "access_denied":
+      return allow(action);
+    case "upstream_credentials":
+      return settings.AWS_BEARER_TOKEN_BEDROCK
+        ? "Make a new Bedrock API key for this region. AWS_BEARER_TOKEN_BEDROCK is wrong or has expired."
+        : "Renew the AWS credentials (`aws sso login`, or new keys), and check that the region is enabled.";
+    case "model_not_found":
+      return OTHER_MODEL;
+    case "model_not_allowed":
+      return "Add the model to ALLOWED_MODELS, or set DEFAULT_MODEL to one that is there.";
+    case "rate_limit_exceeded":
+      return "Raise the model's quota in Service Quotas, or add regions with AWS_REGIONS.";
+    case "server_is_overloaded":
+      return "Bedrock is busy. Try again, or add regions with AWS_REGIONS.";
+    case "upstream_error":
+    case "upstream_timeout":
+      return NETWORK;
+    default:
+      return undefined;
+  }
+}
+
+function allow(action: string, resource?: string): string {
+  const profiles = action.includes("InvokeModel")
+    ? " A profile needs it on the profile, and on the foundation model in every region that the profile uses."
+    : "";
+  return `Allow ${action}${resource ? ` on ${resource}` : ""} in the gateway's IAM policy.${profiles}`;
+}
