@@ -1,0 +1,53 @@
+import { atLeast, atMost, type Row, type Table } from "../report/table.ts";
+import { compareCpu, recordJob } from "../rig/compare.ts";
+import { startPortkey } from "../rig/portkey.ts";
+import { median, medianRatio } from "../rig/statistics.ts";
+import { headersFor, startGateway, startRelay, type Target } from "../rig/targets.ts";
+import { Upstream } from "../rig/upstream.ts";
+import { jobOf } from "../workloads/job.ts";
+import { LANES } from "../workloads/lanes.ts";
+import { WORKLOADS } from "../workloads/workloads.ts";
+import { chosen, gatewayOptions, type Options, THOROUGH, timingOf } from "./suite.ts";
+
+const TARGETS = {
+  small: { overRelay: 2.5, goal: 1.5, portkeyOverUs: 6 },
+  burst: { overRelay: 2.3, goal: 1.3, portkeyOverUs: 8 },
+  paced: { overRelay: 1.4, goal: 1.1, portkeyOverUs: 2 },
+  agent: { overRelay: 6, goal: 3, portkeyOverUs: 4 },
+};
+type Name = keyof typeof TARGETS;
+
+function givenPeer({ peer, peerPid, peerKey }: Options): Target | undefined {
+  return peer && peerPid ? { name: "peer", url: peer, pid: peerPid, headers: headersFor(peerKey) } : undefined;
+}
+
+async function measure(name: Name, upstream: Upstream, options: Options): Promise<Row> {
+  await using relay = await startRelay(upstream.url);
+  await using gateway = await startGateway(upstream.env, gatewayOptions(options, name));
+  await using portkey = options.portkey ? await startPortkey(upstream) : undefined;
+  const peer = portkey ?? givenPeer(options);
+  const job = await recordJob(upstream, gateway, jobOf(WORKLOADS[name](), LANES[options.lane]));
+  const contenders = [relay, gateway, ...(peer ? [peer] : [])].map((target) => ({ target, job }));
+  const [floor = [], ours = [], theirs = []] = await compareCpu(upstream, contenders, timingOf(options, THOROUGH));
+  const { overRelay, goal, portkeyOverUs } = TARGETS[name];
+  const [ratio, lead] = [medianRatio(ours, floor), medianRatio(theirs, ours)];
+  return {
+    workload: name,
+    unit: job.unit,
+    "relay µs": median(floor),
+    "gateway µs": median(ours),
+    "gateway ÷ relay": ratio,
+    target: atMost(ratio, overRelay),
+    goal: atMost(ratio, goal),
+    ...(peer && { [`${peer.name} µs`]: median(theirs), [`${peer.name} ÷ gateway`]: lead }),
+    ...(portkey && { "target lead": atLeast(lead, portkeyOverUs) }),
+  };
+}
+
+export async function cpu(options: Options): Promise<Table[]> {
+  await using upstream = new Upstream({ port: options.upstreamPort });
+  const rows: Row[] = [];
+  for (const name of chosen(Object.keys(TARGETS) as Name[], options)) rows.push(await measure(name, upstream, options));
+  const note = `CPU time of the server process for one unit of work, on the ${options.lane} lane.`;
+  return [{ title: "CPU", note, rows }];
+}
