@@ -1,5 +1,68 @@
+import { ExportResultCode } from "@opentelemetry/core";
+import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace-otlp-http";
+import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-trace-otlp-proto";
+import { defaultResource, detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
+import { BatchSpanProcessor, type SpanExporter, TracerProvider } from "@opentelemetry/sdk-trace";
+import { name, version } from "../../package.json";
+import { ConfigError } from "../config/tidy.ts";
 import type { Feature, FeatureContext } from "../server/feature.ts";
+import type { Log } from "./log.ts";
+import { samplerFrom } from "./traces-sampler.ts";
+import { recordSpan } from "./traces-span.ts";
 
-export function startTraces(_context: FeatureContext): Feature {
-  return {};
+/** Spans beyond these are dropped while the collector is slow or away. */
+const MAX_QUEUED_SPANS = 4096;
+const EXPORT_EVERY_MS = 1000;
+const LAST_EXPORT_MS = 2000;
+
+export function startTraces(context: FeatureContext): Feature {
+  const { env, log } = context;
+  if (env.OTEL_SDK_DISABLED?.toLowerCase() === "true" || env.OTEL_TRACES_EXPORTER === "none") return {};
+  const processor = new BatchSpanProcessor({
+    exporter: loggingOutages(otlpExporter(context), log),
+    maxQueueSize: MAX_QUEUED_SPANS,
+    scheduledDelayMillis: EXPORT_EVERY_MS,
+  });
+  const provider = new TracerProvider({
+    resource: defaultResource()
+      .merge(resourceFromAttributes({ "service.name": name, "service.version": version }))
+      .merge(detectResources({ detectors: [envDetector] })),
+    sampler: samplerFrom(env, log),
+    spanProcessors: [processor],
+  });
+  const tracer = provider.getTracer(name, version);
+  return {
+    observer: { ended: (exchange) => recordSpan(tracer, exchange) },
+    // A failure has been logged by the exporter.
+    close: () => Promise.race([provider.shutdown().catch(() => {}), Bun.sleep(LAST_EXPORT_MS)]),
+  };
+}
+
+/** The exporter reads the variables for headers, compression, timeout and certificates itself. */
+function otlpExporter({ config, env, log }: FeatureContext): SpanExporter {
+  const base = config.settings.OTEL_EXPORTER_OTLP_ENDPOINT as string;
+  const url = env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || `${base.replace(/\/$/, "")}/v1/traces`;
+  if (!URL.canParse(url)) throw new ConfigError("The OTLP endpoint for traces is not a URL");
+  const protocol = env.OTEL_EXPORTER_OTLP_TRACES_PROTOCOL || env.OTEL_EXPORTER_OTLP_PROTOCOL || "http/protobuf";
+  if (protocol === "http/json") return new JsonExporter({ url });
+  if (protocol !== "http/protobuf") log.warn("traces go over HTTP only; using http/protobuf", { protocol });
+  return new ProtobufExporter({ url });
+}
+
+/** One line when exports begin to fail, and one when they recover. */
+function loggingOutages(exporter: SpanExporter, log: Log): SpanExporter {
+  let wasFailing = false;
+  return {
+    export: (spans, done) =>
+      exporter.export(spans, (result) => {
+        const isFailing = result.code === ExportResultCode.FAILED;
+        // An HTTP status or a socket's code. The message may hold the endpoint's credentials.
+        const code = (result.error as NodeJS.ErrnoException | undefined)?.code;
+        if (isFailing && !wasFailing) log.warn("traces are not reaching the collector", { code });
+        if (wasFailing && !isFailing) log.info("traces are reaching the collector again");
+        wasFailing = isFailing;
+        done(result);
+      }),
+    shutdown: () => exporter.shutdown(),
+  };
 }
