@@ -46,7 +46,8 @@ export function obeySignals(starting: Gateway | Promise<Gateway>): void {
     whenStarted(async (gateway) => {
       await gateway.stop({ announce });
       const exit = (): never => process.exit(0);
-      process.stdout.write("", exit);
+      // Bun calls back an empty write at once; only `end` waits for what is queued.
+      process.stdout.end(exit);
       setTimeout(exit, LAST_LINES_MS);
     });
   };

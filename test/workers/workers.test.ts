@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { API_KEY, eventually, SONNET, sseEvents } from "../support/harness.ts";
 import { METRICS_KEY, readMetrics, scrape } from "../support/metrics.ts";
-import { PROCESS_TIMEOUT_MS, runCli, startProcess } from "../support/process.ts";
+import { COMMAND, PROCESS_TIMEOUT_MS, runCli, startProcess } from "../support/process.ts";
 
 setDefaultTimeout(PROCESS_TIMEOUT_MS);
 
@@ -136,6 +136,18 @@ describe.skipIf(process.platform !== "linux")("WORKERS", () => {
     gateway.kill("SIGTERM");
     await gateway.exited;
     expect(gateway.logs("chat completed")).toHaveLength(500);
+  });
+
+  test.each(["1", "2"])("with WORKERS=%s, the exit waits for a log reader that is behind", async (WORKERS) => {
+    const slowReader = 'exec "$@" > >(read -r first; echo "$first"; sleep 2; cat)';
+    await using gateway = await startProcess({
+      env: { WORKERS },
+      command: ["bash", "-c", slowReader, "-", ...COMMAND],
+    });
+    for (let round = 0; round < 20; round++) await times(50, () => fetch(`${gateway.url}/v1/models`));
+    gateway.kill("SIGTERM");
+    expect(await gateway.exited).toBe(0);
+    expect(gateway.logs("models request failed")).toHaveLength(1000);
   });
 
   test("a bad start fails once, with its reason", async () => {
