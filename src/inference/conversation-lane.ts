@@ -3,8 +3,12 @@ import type { Conversation } from "../conversation/conversation.ts";
 import { converseCall } from "./converse-lane.ts";
 import type { Caller } from "./exchange.ts";
 import type { Lane } from "./lane.ts";
+import { mantleCall, usesMantle } from "./mantle-lane.ts";
 
 /** Takes a Conversation to whichever upstream serves the model. */
 export function conversationLane(conversation: Conversation, config: Config, caller: Caller): Lane {
-  return (model) => converseCall(conversation, model, config, caller.name);
+  return (model) =>
+    model.params.chat_backend !== "converse" && usesMantle(model, conversation, config)
+      ? mantleCall(conversation, model, config)
+      : converseCall(conversation, model, config, caller.name);
 }

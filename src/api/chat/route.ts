@@ -5,7 +5,9 @@ import type { Services } from "../services.ts";
 import { decodeChat } from "./decode.ts";
 import { encodeCompletion } from "./encode-completion.ts";
 import { ChatStreamEncoder } from "./encode-stream.ts";
+import { NativeChatEncoder, withNativeChat } from "./native-lane.ts";
 import { replyShape } from "./reply-shape.ts";
+import { decodeResponsesShape, hasResponsesShape } from "./responses-shape.ts";
 import { ChatRequestSchema } from "./schema.ts";
 
 export function chatRoute({ config, inference, downloads }: Services): Route {
@@ -17,14 +19,16 @@ export function chatRoute({ config, inference, downloads }: Services): Route {
     dialect: openAiError,
     body: ChatRequestSchema,
     async handle({ exchange, respond }, body) {
-      const conversation = decodeChat(body);
+      const conversation = hasResponsesShape(body) ? decodeResponsesShape(body) : decodeChat(body);
       const shape = replyShape(body, conversation, config.settings);
       await downloads.fill(conversation, exchange);
-      const lane = conversationLane(conversation, config, exchange.caller);
-      if (conversation.stream)
-        return respond.stream(inference.open(exchange, shape.model, lane), new ChatStreamEncoder(shape));
+      const lane = withNativeChat(conversationLane(conversation, config, exchange.caller), body, conversation, config);
+      if (conversation.stream) {
+        const encoder = new NativeChatEncoder(new ChatStreamEncoder(shape), shape.includeUsage);
+        return respond.stream(inference.open(exchange, shape.model, lane), encoder);
+      }
       return respond.json(
-        inference.complete(exchange, shape.model, lane).then((reply) => encodeCompletion(reply, shape)),
+        inference.complete(exchange, shape.model, lane).then((reply) => reply.native ?? encodeCompletion(reply, shape)),
       );
     },
   });

@@ -1,0 +1,119 @@
+import type { Settings } from "../../config/settings.ts";
+import { GatewayError } from "../../conversation/errors.ts";
+import type { Exchange } from "../../inference/exchange.ts";
+import type { ResponseStore } from "../../stores/response-store.ts";
+import { unixTime } from "../openai-fields.ts";
+import type { Save } from "./encode-stream.ts";
+import { isResponseId, responseIdOf } from "./ids.ts";
+import type { Item } from "./schema.ts";
+
+/** What one request added to its conversation. */
+export interface Turn {
+  /** The responses before it, newest first. Naming several lets a long chain be read in few round trips. */
+  earlier: string[];
+  /** As sent, so an `item_reference` is still one. */
+  input: Item[];
+}
+
+/** A value is this, the time at which it was written, a line break, and JSON. Any other format counts as absent. */
+const FORMAT = "1 ";
+/** A value that is read for a new turn is written again once this part of its lifetime is over. */
+const RENEWAL_AGE = 0.25;
+const FOREIGN_ID = /^[\w-]{1,128}$/;
+
+/**
+ * One request's view of its caller's stored responses. Each is two values, the response and its turn, so that reading
+ * an item never loads a prompt. An item whose id came from the upstream adds a pointer to its response.
+ */
+export class Archive {
+  #bytesRead = 0;
+
+  constructor(
+    private readonly store: ResponseStore,
+    private readonly exchange: Exchange,
+    private readonly settings: Settings,
+  ) {}
+
+  /** Stores the turn before the call: the stream then need not hold it, and a store that is down costs no tokens. */
+  async begin(id: string, turn: Turn): Promise<Save> {
+    await this.#put(turnKey(id), JSON.stringify(turn));
+    return this.#saver(id);
+  }
+
+  /** The JSON of a response. */
+  async response(id: string): Promise<Buffer | undefined> {
+    const value = isResponseId(id) ? await this.#get(id) : undefined;
+    return value?.subarray(value.indexOf("\n") + 1);
+  }
+
+  async output(id: string): Promise<Item[] | undefined> {
+    return isResponseId(id) ? (await this.#use<{ output: Item[] }>(id))?.output : undefined;
+  }
+
+  async turn(id: string): Promise<Turn | undefined> {
+    return isResponseId(id) ? this.#use(turnKey(id)) : undefined;
+  }
+
+  /** The id of the response that an item belongs to. */
+  async holderOf(itemId: string): Promise<string | undefined> {
+    return responseIdOf(itemId) ?? (FOREIGN_ID.test(itemId) ? this.#use(pointerKey(itemId)) : undefined);
+  }
+
+  /** Returns whether there was such a response. Pointers hold no content, and now lead nowhere. */
+  async delete(id: string): Promise<boolean> {
+    if (!isResponseId(id)) return false;
+    const [existed] = await Promise.all([this.#delete(id), this.#delete(turnKey(id))]);
+    return existed;
+  }
+
+  /** A method of its own, so that these closures do not keep the turn alive. */
+  #saver(id: string): Save {
+    let isSaved = false;
+    this.exchange.onCancel(() => {
+      // If the store cannot be reached, the turn expires by itself.
+      if (!isSaved) this.#delete(turnKey(id)).catch(() => {});
+    });
+    return async (json, output) => {
+      const foreign = output.filter((item) => FOREIGN_ID.test(item.id ?? "") && !responseIdOf(item.id));
+      await Promise.all([this.#put(id, json), ...foreign.map((item) => this.#put(pointerKey(item.id), `"${id}"`))]);
+      isSaved = true;
+    };
+  }
+
+  /** Reads a value as context, and keeps it alive for as long as its conversation goes on. */
+  async #use<Value>(key: string): Promise<Value | undefined> {
+    const value = await this.#get(key);
+    if (!value) return undefined;
+    const { MAX_BODY_SIZE_MB, RESPONSE_STORE_TTL_SECS } = this.settings;
+    this.#bytesRead += value.length;
+    if (this.#bytesRead > MAX_BODY_SIZE_MB * 2 ** 20)
+      throw new GatewayError("context_length_exceeded", `The stored context is larger than ${MAX_BODY_SIZE_MB} MB.`);
+    const headerEnd = value.indexOf("\n");
+    const json = value.toString("utf8", headerEnd + 1);
+    const age = unixTime() - Number(value.toString("utf8", FORMAT.length, headerEnd));
+    if (age > RESPONSE_STORE_TTL_SECS * RENEWAL_AGE) await this.#put(key, json);
+    return JSON.parse(json);
+  }
+
+  async #get(key: string): Promise<Buffer | undefined> {
+    const bytes = await this.store.get(this.exchange.caller.id, key);
+    const value = bytes && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    return value?.toString("utf8", 0, FORMAT.length) === FORMAT ? value : undefined;
+  }
+
+  #put(key: string, json: string): Promise<void> {
+    return this.store.put(this.exchange.caller.id, key, Buffer.from(`${FORMAT}${unixTime()}\n${json}`));
+  }
+
+  #delete(key: string): Promise<boolean> {
+    return this.store.delete(this.exchange.caller.id, key);
+  }
+}
+
+function turnKey(id: string): string {
+  return `${id}.turn`;
+}
+
+function pointerKey(itemId: string): string {
+  return `item.${itemId}`;
+}

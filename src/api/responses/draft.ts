@@ -1,0 +1,117 @@
+import type { GatewayError } from "../../conversation/errors.ts";
+import { endingOf, type Finish } from "../../conversation/events.ts";
+import type { Reply, ReplyBlock } from "../../conversation/reply.ts";
+import type { Usage } from "../../conversation/usage.ts";
+import { bedrockDetails, unixTime } from "../openai-fields.ts";
+import { compactionItem } from "./compaction.ts";
+import { itemId, newResponseId } from "./ids.ts";
+import { type ItemStatus, type OutputItem, outputItem } from "./output-items.ts";
+import type { ClientTools } from "./toolbox.ts";
+
+const INCOMPLETE_REASONS = { length: "max_output_tokens", filtered: "content_filter" };
+
+export function statusOf({ reason }: Finish): "completed" | "incomplete" {
+  return endingOf(reason, false) === "complete" ? "completed" : "incomplete";
+}
+
+/** The `code` by which clients decide whether to retry. */
+export function failureCode({ code, status }: GatewayError): string {
+  return status >= 500 && code !== "server_is_overloaded" ? "server_error" : code;
+}
+
+/** One response as it grows, streamed or not. It outlives the request, so it keeps none of the input. */
+export class Draft {
+  readonly id = newResponseId();
+  readonly output: OutputItem[] = [];
+  readonly #opening: string;
+  #summary = "";
+
+  /** With `compacts`, the model's text becomes the response's only item. */
+  constructor(
+    echoedFields: string,
+    private readonly clientTools: ClientTools,
+    readonly compacts: boolean,
+  ) {
+    this.#opening = `{"id":"${this.id}","object":"response","created_at":${unixTime()},${echoedFields}`;
+  }
+
+  /** The item that `block` would be, if it came next. */
+  itemOf(block: ReplyBlock, status: ItemStatus): OutputItem {
+    return outputItem(block, status, { responseId: this.id, index: this.output.length, clientTools: this.clientTools });
+  }
+
+  /** Returns the block's item, if it has one of its own. */
+  add(block: ReplyBlock, status: ItemStatus): OutputItem | undefined {
+    if (!this.compacts) return this.#push(this.itemOf(block, status));
+    if (block.kind === "text") this.#summary += block.text;
+    return undefined;
+  }
+
+  /** Returns the item that only the whole reply can give. */
+  addCompaction(): OutputItem | undefined {
+    return this.compacts
+      ? this.#push(compactionItem(itemId("cmp", this.id, 0), this.#summary) as OutputItem)
+      : undefined;
+  }
+
+  addReply({ blocks, finish, native }: Reply): void {
+    for (const item of native ? JSON.parse(native.toString()) : []) this.#push(item);
+    for (const block of blocks) this.add(block, block === blocks.at(-1) ? statusOf(finish) : "completed");
+    this.addCompaction();
+  }
+
+  inProgress(): string {
+    return (
+      `${this.#opening},"status":"in_progress","completed_at":null,"error":null,"incomplete_details":null,` +
+      `"service_tier":"auto","output":[],"usage":null}`
+    );
+  }
+
+  finished(finish: Finish): string {
+    const ending = endingOf(finish.reason, false);
+    const status = statusOf(finish);
+    const reason = ending === "length" || ending === "filtered" ? INCOMPLETE_REASONS[ending] : finish.reason;
+    const details = bedrockDetails(finish);
+    return this.#closed({
+      status,
+      completed_at: status === "completed" ? unixTime() : null,
+      error: null,
+      incomplete_details: status === "completed" ? null : { reason },
+      service_tier: details?.service_tier ?? "default",
+      output: this.output,
+      usage: responsesUsage(finish.usage),
+      trace: details?.trace,
+    });
+  }
+
+  failed(error: GatewayError, usage: Usage | undefined): string {
+    return this.#closed({
+      status: "failed",
+      completed_at: null,
+      error: { code: failureCode(error), message: error.message },
+      incomplete_details: null,
+      service_tier: "default",
+      output: this.output,
+      usage: usage ? responsesUsage(usage) : null,
+    });
+  }
+
+  #closed(fields: object): string {
+    return `${this.#opening},${JSON.stringify(fields).slice(1)}`;
+  }
+
+  #push(item: OutputItem): OutputItem {
+    this.output.push(item);
+    return item;
+  }
+}
+
+function responsesUsage(usage: Usage): object {
+  return {
+    input_tokens: usage.prompt,
+    input_tokens_details: { cached_tokens: usage.cacheRead, cache_write_tokens: usage.cacheWrite },
+    output_tokens: usage.output,
+    output_tokens_details: { reasoning_tokens: usage.reasoning ?? 0 },
+    total_tokens: usage.total,
+  };
+}

@@ -1,0 +1,112 @@
+import type { ByteWriter } from "../../conversation/byte-writer.ts";
+import type { BlockStart, Failure, Finish, NativeEvent, ReplyEvent } from "../../conversation/events.ts";
+import { type ReplyBlock, TextCollector } from "../../conversation/reply.ts";
+import type { StreamEncoder } from "../../server/event-stream.ts";
+import { openAiError } from "../dialects.ts";
+import { type Draft, failureCode, statusOf } from "./draft.ts";
+import { EventWriter } from "./event-writer.ts";
+import { ItemEvents } from "./item-events.ts";
+import type { ItemStatus, OutputItem } from "./output-items.ts";
+
+/** Keeps a finished response, given as JSON. */
+export type Save = (json: string, output: OutputItem[]) => Promise<void>;
+
+/**
+ * Writes the Responses event lifecycle. An item is closed only by what follows it, since the last one is `incomplete`
+ * if the reply is. A native lane supplies the events of the items; those of the response are always written here.
+ */
+export class ResponsesStreamEncoder implements StreamEncoder {
+  readonly #writer = new EventWriter();
+  readonly #text = new TextCollector();
+  #opened = false;
+  #block: ReplyBlock | undefined;
+  #events: ItemEvents | undefined;
+  /** In the draft, but not yet announced as done. */
+  #settled: { item: OutputItem; text: string } | undefined;
+  #response = "";
+
+  constructor(
+    private readonly draft: Draft,
+    private readonly save: Save | undefined,
+  ) {}
+
+  /** Codex does not count a comment as a sign of life. */
+  heartbeat(out: ByteWriter): void {
+    const response = `"response":${this.draft.inProgress()}`;
+    if (!this.#opened) this.#writer.event("response.created", response, out);
+    this.#opened = true;
+    this.#writer.event("response.in_progress", response, out);
+  }
+
+  write(event: ReplyEvent, out: ByteWriter): void {
+    if (event.type === "delta") {
+      this.#text.add(event);
+      this.#events?.delta(event, out);
+      return;
+    }
+    if (!this.#opened) this.heartbeat(out);
+    const block = this.#block as ReplyBlock;
+    if (event.type === "native") this.#forward(event, out);
+    else if (event.type === "start") this.#start(event, out);
+    else if (event.type === "citation") block.citations = [...(block.citations ?? []), event.citation];
+    else if (event.type === "end") Object.assign(block, { signature: event.signature, redacted: event.redacted });
+    else if (event.type === "failure") this.#fail(event, out);
+    else {
+      this.#announce(out);
+      this.#writer.event(`response.${statusOf(event)}`, `"response":${this.#response}`, out);
+    }
+  }
+
+  beforeFinish(finish: Finish): Promise<void> | undefined {
+    this.#settle(statusOf(finish));
+    const compaction = this.draft.addCompaction();
+    if (compaction) this.#settled = { item: compaction, text: "" };
+    this.#response = this.draft.finished(finish);
+    return this.save?.(this.#response, this.draft.output);
+  }
+
+  #start(start: BlockStart, out: ByteWriter): void {
+    this.#settle("completed");
+    this.#announce(out);
+    const { draft } = this;
+    this.#block = { ...start, text: "" };
+    if (draft.compacts) return;
+    this.#events = new ItemEvents(draft.itemOf(this.#block, "in_progress"), draft.output.length, this.#writer, out);
+  }
+
+  #settle(status: ItemStatus): void {
+    const block = this.#block;
+    if (!block) return;
+    this.#block = undefined;
+    block.text = this.#text.take();
+    const item = this.draft.add(block, status);
+    this.#settled = item && { item, text: block.text };
+  }
+
+  #announce(out: ByteWriter): void {
+    if (!this.#settled) return;
+    const { item, text } = this.#settled;
+    (this.#events ?? new ItemEvents(item, 0, this.#writer, out)).done(item, text, out);
+    this.#settled = this.#events = undefined;
+  }
+
+  /** The lane has taken the upstream's sequence number out, since heartbeats count too. */
+  #forward({ name, data }: NativeEvent, out: ByteWriter): void {
+    if (name === "response.output_item.done") this.draft.output.push(JSON.parse(data.toString()).item);
+    out.text(`event: ${name}\ndata: `);
+    out.bytes(data);
+    out.length--;
+    this.#writer.close(out);
+  }
+
+  /**
+   * The SDKs throw only on `error`, and Codex reads its cue to retry or compact from `response.failed`. The open item
+   * gets no `done`, on which Codex would run a call that was cut off.
+   */
+  #fail({ error, usage }: Failure, out: ByteWriter): void {
+    const details = { ...openAiError(error).error, code: failureCode(error) };
+    const fields = { code: details.code, message: error.message, param: error.details.param ?? null, error: details };
+    this.#writer.event("error", JSON.stringify(fields).slice(1, -1), out);
+    this.#writer.event("response.failed", `"response":${this.draft.failed(error, usage)}`, out);
+  }
+}

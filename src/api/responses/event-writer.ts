@@ -1,0 +1,42 @@
+import type { ByteWriter } from "../../conversation/byte-writer.ts";
+
+const SEQUENCE_KEY = '"sequence_number":';
+const EVENT_END = "}\n\n";
+
+/** By the number of digits. Every stream writes its digits into the same one, just before copying it out. */
+const ENDINGS = Array.from({ length: 17 }, (_, digits) =>
+  Buffer.from(`,${SEQUENCE_KEY}${"0".repeat(digits)}${EVENT_END}`),
+);
+
+/** An event up to its last field but one. `fields` are JSON without the braces around them. */
+export function eventOpening(type: string, fields: string): string {
+  return `event: ${type}\ndata: {"type":"${type}",${fields}`;
+}
+
+/** Numbers the events of one stream. */
+export class EventWriter {
+  #sequence = 0;
+  #digits = 1;
+  #nextPowerOfTen = 10;
+
+  event(type: string, fields: string, out: ByteWriter): void {
+    out.text(eventOpening(type, fields));
+    this.close(out);
+  }
+
+  /** Ends an event with its sequence number, without making a string of it. */
+  close(out: ByteWriter): void {
+    if (this.#sequence === this.#nextPowerOfTen) {
+      this.#digits++;
+      this.#nextPowerOfTen *= 10;
+    }
+    const ending = ENDINGS[this.#digits] as Buffer;
+    let at = ending.length - EVENT_END.length;
+    let rest = this.#sequence++;
+    do {
+      ending[--at] = 0x30 + (rest % 10);
+      rest = Math.floor(rest / 10);
+    } while (rest > 0);
+    out.bytes(ending);
+  }
+}

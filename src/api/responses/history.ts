@@ -1,0 +1,81 @@
+import { badRequest, GatewayError } from "../../conversation/errors.ts";
+import { checked } from "../../server/body.ts";
+import { MAX_MESSAGES } from "../schema-parts.ts";
+import type { Archive, Turn } from "./archive.ts";
+import { inputOf } from "./decode.ts";
+import { isReference } from "./decode-items.ts";
+import { type Item, ItemSchema, type ResponsesRequest } from "./schema.ts";
+
+export interface History {
+  /** Those of earlier responses, then the request's own, with no reference left. */
+  items: Item[];
+  turn: Turn;
+}
+
+/** How many values are asked of the store at once. */
+const BATCH = 16;
+const GONE = "It may have expired, been deleted, been made with store: false, or belong to another key.";
+/** Takes the place of a second reference to one item. The decoder skips it. */
+export const REPEATED: Item = { type: "repeated_reference" };
+
+/** Returns no promise for a request that holds all of its history. */
+export function resolveHistory(body: ResponsesRequest, archive: Archive): History | Promise<History> {
+  const input = inputOf(body);
+  const previous = body.previous_response_id;
+  return previous || input.some(isReference)
+    ? load(input, previous, archive)
+    : { items: input, turn: { earlier: [], input } };
+}
+
+async function load(input: Item[], previous: string | null | undefined, archive: Archive): Promise<History> {
+  const ids: string[] = [];
+  const parts = [input];
+  for (let batch = previous ? [previous] : []; batch.length > 0; ) {
+    const links = await Promise.all(batch.map((id) => Promise.all([archive.output(id), archive.turn(id)])));
+    ids.push(...batch);
+    for (const [output, turn] of links) {
+      if (!output || !turn) {
+        const what =
+          ids.length === 1 ? "No such response was found." : "An earlier response of its conversation is gone.";
+        throw badRequest("previous_response_id", `${what} ${GONE}`);
+      }
+      parts.push(output.map(checkedOutput), turn.input);
+      batch = turn.earlier;
+    }
+  }
+  const items = parts.reverse().flat();
+  if (items.length > MAX_MESSAGES)
+    throw new GatewayError("context_length_exceeded", `The conversation has more than ${MAX_MESSAGES} items.`);
+  await resolveReferences(items, items.length - input.length, archive);
+  return { items, turn: { earlier: ids.slice(0, BATCH), input } };
+}
+
+/** Replaces each reference in place. A stored response is read once, however many of its items are named. */
+async function resolveReferences(items: Item[], inherited: number, archive: Archive): Promise<void> {
+  const outputs = new Map<string, Promise<Map<unknown, Item>>>();
+  const find = async (id: string): Promise<Item | undefined> => {
+    const holder = (await archive.holderOf(id)) ?? "";
+    if (!outputs.has(holder)) outputs.set(holder, archive.output(holder).then(byId));
+    return (await outputs.get(holder))?.get(id);
+  };
+  const seen = new Set<string>();
+  const resolve = async (at: number): Promise<void> => {
+    const id = items[at]?.id ?? "";
+    const item = seen.has(id) ? REPEATED : seen.add(id) && (await find(id));
+    const param = at < inherited ? "previous_response_id" : `input[${at - inherited}].id`;
+    if (!item) throw badRequest(param, `The item ${id.slice(0, 128)} was not found. ${GONE}`);
+    items[at] = checkedOutput(item);
+  };
+  const places = items.flatMap((item, at) => (isReference(item) ? at : []));
+  for (let from = 0; from < places.length; from += BATCH)
+    await Promise.all(places.slice(from, from + BATCH).map(resolve));
+}
+
+function byId(output: Item[] = []): Map<unknown, Item> {
+  return new Map(output.map((item) => [item.id, item]));
+}
+
+/** Output from a native lane was stored as it came. */
+function checkedOutput(item: Item): Item {
+  return checked(ItemSchema, item, "a stored item");
+}

@@ -1,0 +1,73 @@
+import type { Config } from "../../config/config.ts";
+import type { Conversation } from "../../conversation/conversation.ts";
+import type { Lane } from "../../inference/lane.ts";
+import { mantleSettings, nativeResponsesCall, usesMantle } from "../../inference/mantle-lane.ts";
+import { isOwnReasoning } from "./carriers.ts";
+import { compactedHistory } from "./compaction.ts";
+import { decodeContent } from "./decode-content.ts";
+import { isMessage } from "./decode-items.ts";
+import { REPEATED } from "./history.ts";
+import { responseIdOf } from "./ids.ts";
+import type { Item, ResponsesRequest, ResponsesTool } from "./schema.ts";
+import { isRunByClient } from "./toolbox.ts";
+
+/** Sends the client's own items to a model that speaks Responses, and any other model down `translated`. */
+export function withNativeResponses(
+  translated: Lane,
+  body: ResponsesRequest,
+  items: Item[],
+  conversation: Conversation,
+  config: Config,
+): Lane {
+  return (model) => {
+    if (model.params.responses_backend !== "mantle" || !usesMantle(model, conversation, config))
+      return translated(model);
+    const { effort, maxTokens, temperature, top_p, service_tier } = mantleSettings(conversation, model, config);
+    const tools = body.tools?.filter(isRunByClient);
+    const request = {
+      instructions: body.instructions ?? undefined,
+      input: nativeInput(items),
+      tools: tools?.length ? tools : undefined,
+      // The decoder has dropped a choice that names a hosted tool.
+      tool_choice: conversation.tools.length > 0 && conversation.toolChoice ? body.tool_choice : undefined,
+      parallel_tool_calls: conversation.parallelToolCalls,
+      reasoning: body.reasoning ? { ...body.reasoning, effort } : undefined,
+      text: body.text ?? undefined,
+      max_output_tokens: maxTokens,
+      temperature,
+      top_p,
+      service_tier,
+      truncation: body.truncation ?? undefined,
+      prompt_cache_key: body.prompt_cache_key ?? undefined,
+      prompt_cache_retention: body.prompt_cache_retention ?? undefined,
+      safety_identifier: body.safety_identifier ?? undefined,
+    };
+    return nativeResponsesCall(request, conversation, model);
+  };
+}
+
+/** Leaves out what mantle would refuse: what only the gateway can read, and reasoning that is bare or repeated. */
+function nativeInput(items: Item[]): Item[] {
+  const seen = new Set<string>();
+  return items.flatMap((item): Item | [] => {
+    const { type, id, encrypted_content: encrypted } = item;
+    if (item === REPEATED || type === "compaction_trigger") return [];
+    if (type === "compaction") return { role: "user", content: compactedHistory(item, "input") };
+    if (type === "reasoning") {
+      if (!encrypted || isOwnReasoning(encrypted) || seen.has(id ?? encrypted)) return [];
+      seen.add(id ?? encrypted);
+      return { type, id: id ?? undefined, summary: item.summary ?? [], encrypted_content: encrypted };
+    }
+    if (isMessage(item) && item.role === "assistant") {
+      // Mantle takes an assistant's text only as a string.
+      const content = decodeContent(item.content, "input").map(({ text }) => text);
+      return { role: "assistant", content: content.join(""), phase: item.phase ?? undefined };
+    }
+    // The OpenAI SDK adds `parsed_arguments` to the calls that it hands out.
+    const { parsed_arguments, ...sent } = item as Item & { parsed_arguments?: unknown };
+    if (id && responseIdOf(id)) sent.id = undefined;
+    if (type === "additional_tools" || type === "tool_search_output")
+      sent.tools = (item.tools as ResponsesTool[] | undefined)?.filter(isRunByClient);
+    return sent;
+  });
+}

@@ -1,0 +1,128 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { oneOf } from "../../config/schema-parts.ts";
+import { BEDROCK_FIELDS } from "../bedrock-fields.ts";
+import {
+  AnyObject,
+  CacheControl,
+  Flag,
+  MAX_MESSAGES,
+  MAX_TOOLS,
+  ModelName,
+  maybe,
+  Temperature,
+  Text,
+  TokenLimit,
+  TopP,
+} from "../schema-parts.ts";
+
+const Anything = Type.Optional(Type.Unknown());
+
+/** One loose shape for all kinds of part, which the decoder tells apart by `type`. */
+export const PartSchema = Type.Object({
+  type: maybe(Text),
+  text: maybe(Text),
+  refusal: maybe(Text),
+  encrypted_content: maybe(Text),
+  image_url: maybe(Type.Union([Text, Type.Object({ url: Text })])),
+  file_data: maybe(Text),
+  file_url: maybe(Text),
+  filename: maybe(Text),
+  input_audio: maybe(Type.Object({ data: Text, format: Text })),
+  cache_control: CacheControl,
+});
+export type Part = Static<typeof PartSchema>;
+
+const TOOL_FIELDS = {
+  type: maybe(Text),
+  name: maybe(Text),
+  description: maybe(Text),
+  parameters: maybe(AnyObject),
+  format: maybe(AnyObject),
+  strict: Flag,
+  execution: maybe(Text),
+  environment: Anything,
+  cache_control: CacheControl,
+};
+const ToolSchema = Type.Object({
+  ...TOOL_FIELDS,
+  tools: maybe(Type.Array(Type.Object(TOOL_FIELDS), { maxItems: MAX_TOOLS })),
+});
+export const ToolsSchema = Type.Array(ToolSchema, { maxItems: MAX_TOOLS });
+export type ResponsesTool = Static<typeof ToolSchema>;
+
+/** One loose shape for all kinds of item. Fields whose type differs between kinds are checked where they are read. */
+export const ItemSchema = Type.Object({
+  type: maybe(Text),
+  id: maybe(Text),
+  role: maybe(Text),
+  phase: maybe(Text),
+  status: maybe(Text),
+  call_id: maybe(Text),
+  name: maybe(Text),
+  namespace: maybe(Text),
+  encrypted_content: maybe(Text),
+  content: Anything,
+  summary: Anything,
+  arguments: Anything,
+  input: Anything,
+  action: Anything,
+  operation: Anything,
+  output: Anything,
+  tools: Anything,
+  author: Anything,
+  recipient: Anything,
+});
+export type Item = Static<typeof ItemSchema>;
+
+const CHOSEN = { type: maybe(Text), name: maybe(Text), namespace: maybe(Text) };
+const ChosenTool = Type.Object(CHOSEN);
+export type ChosenTool = Static<typeof ChosenTool>;
+
+export const ResponsesRequestSchema = Type.Object({
+  model: ModelName,
+  input: maybe(Type.Union([Type.Array(ItemSchema, { maxItems: MAX_MESSAGES }), Text])),
+  instructions: maybe(Text),
+  stream: Flag,
+  store: Flag,
+  previous_response_id: maybe(Text),
+  max_output_tokens: TokenLimit,
+  temperature: Temperature,
+  top_p: TopP,
+  tools: maybe(ToolsSchema),
+  tool_choice: maybe(
+    Type.Union([
+      oneOf(["auto", "none", "required"]),
+      Type.Object({
+        ...CHOSEN,
+        mode: maybe(oneOf(["auto", "required"])),
+        tools: maybe(Type.Array(ChosenTool, { maxItems: MAX_TOOLS })),
+      }),
+    ]),
+  ),
+  parallel_tool_calls: Flag,
+  reasoning: maybe(Type.Object({ effort: maybe(Text), summary: maybe(Text) })),
+  text: maybe(
+    Type.Object({
+      verbosity: maybe(Text),
+      format: maybe(
+        Type.Object({
+          type: oneOf(["text", "json_object", "json_schema"]),
+          name: maybe(Text),
+          description: maybe(Text),
+          schema: maybe(AnyObject),
+        }),
+      ),
+    }),
+  ),
+  metadata: maybe(Type.Record(Text, Type.String({ maxLength: 512 }), { maxProperties: 16 })),
+  truncation: maybe(oneOf(["auto", "disabled"])),
+  prompt_cache_key: maybe(Text),
+  prompt_cache_retention: maybe(Text),
+  safety_identifier: maybe(Text),
+  top_logprobs: maybe(Type.Integer()),
+  background: Flag,
+  conversation: Anything,
+  prompt: Anything,
+  ...BEDROCK_FIELDS,
+});
+export type ResponsesRequest = Static<typeof ResponsesRequestSchema>;

@@ -1,0 +1,96 @@
+import type { Conversation, Tool, ToolSpec } from "../../conversation/conversation.ts";
+import { badRequest } from "../../conversation/errors.ts";
+import { isObject } from "../../conversation/json.ts";
+import { markCache } from "../bedrock-fields.ts";
+import { MAX_TOOLS } from "../schema-parts.ts";
+import { customToolSpec } from "../tool-input.ts";
+import { BUILTIN_TOOLS } from "./builtin-tools.ts";
+import type { ChosenTool, ResponsesRequest, ResponsesTool } from "./schema.ts";
+
+/** What the client calls a tool. `type` is `function`, `custom` or a built-in tool's. */
+export interface ClientTool {
+  type: string;
+  name: string;
+  namespace?: string;
+}
+
+/** By the name that the model knows. Plain functions are left out. */
+export type ClientTools = ReadonlyMap<string, ClientTool>;
+
+export function flatName({ type, name, namespace }: ChosenTool): string {
+  return namespace ? `${namespace}__${name}` : (name ?? type ?? "");
+}
+
+/** The rest are hosted tools, which only OpenAI can run. */
+export function isRunByClient({ type, execution, environment }: ResponsesTool): boolean {
+  if (type === "tool_search") return execution === "client";
+  if (type === "shell") return !isObject(environment) || environment.type === "local";
+  return !type || type === "function" || type === "custom" || type === "namespace" || BUILTIN_TOOLS.has(type);
+}
+
+/** Gathers a request's tools, wherever they are declared, as flat functions. Of two with one name, the first counts. */
+export class Toolbox {
+  readonly clientTools = new Map<string, ClientTool>();
+  readonly #tools: Tool[] = [];
+  readonly #names = new Set<string>();
+
+  /** Returns the names that the model knows them by. */
+  add(tools: ResponsesTool[], param: string): string[] {
+    const names: string[] = [];
+    tools.forEach((tool, index) => {
+      if (!isRunByClient(tool)) return;
+      if (!tool.name && !BUILTIN_TOOLS.has(tool.type ?? "")) throw badRequest(`${param}[${index}].name`, "is required");
+      if (tool.type !== "namespace") names.push(this.#add(tool, param));
+      else
+        for (const [at, member] of (tool.tools ?? []).filter(isRunByClient).entries()) {
+          if (!member.name) throw badRequest(`${param}[${index}].tools`, "each needs a name");
+          // The namespace's own description is paid for once, with its first member.
+          const description = [at === 0 && tool.description, member.description].filter(Boolean).join("\n\n");
+          names.push(this.#add({ ...member, description }, param, tool.name as string));
+        }
+    });
+    return names;
+  }
+
+  choose(choice: ResponsesRequest["tool_choice"]): Pick<Conversation, "tools" | "toolChoice"> {
+    const tools = this.#tools;
+    if (!choice || typeof choice === "string") return { tools, toolChoice: choice ?? undefined };
+    if (choice.type === "allowed_tools") {
+      const allowed = new Set(choice.tools?.map(flatName));
+      const isAllowed = (name: string): boolean =>
+        allowed.has(name) || allowed.has(this.clientTools.get(name)?.namespace as string);
+      return {
+        tools: tools.filter(({ toolSpec }) => isAllowed(toolSpec?.name ?? "")),
+        toolChoice: choice.mode ?? "auto",
+      };
+    }
+    const name = flatName(choice);
+    if (this.#names.has(name)) return { tools, toolChoice: { name } };
+    // A hosted tool was left out, so it cannot be forced.
+    if (!isRunByClient({ type: choice.type })) return { tools };
+    throw badRequest("tool_choice", "names a tool that is not in tools");
+  }
+
+  #add(tool: ResponsesTool, param: string, namespace?: string): string {
+    const type = tool.type ?? "function";
+    const ownName = BUILTIN_TOOLS.has(type) ? type : (tool.name as string);
+    const name = flatName({ name: ownName, namespace });
+    if (this.#names.has(name)) return name;
+    if (this.#names.add(name).size > MAX_TOOLS) throw badRequest(param, `brings the tools to more than ${MAX_TOOLS}`);
+    if (namespace || type !== "function") this.clientTools.set(name, { type, name: ownName, namespace });
+    this.#tools.push({ toolSpec: specOf(tool, name) });
+    markCache(this.#tools, tool.cache_control);
+    return name;
+  }
+}
+
+function specOf({ type, description, parameters, format, strict }: ResponsesTool, name: string): ToolSpec {
+  if (type === "custom") return customToolSpec(name, description ?? undefined, format ?? undefined);
+  const builtin = BUILTIN_TOOLS.get(type ?? "");
+  return {
+    name,
+    description: description ?? builtin?.description,
+    inputSchema: { json: parameters ?? builtin?.parameters ?? {} },
+    strict: strict ?? undefined,
+  };
+}
