@@ -1,5 +1,27 @@
+import type { Config } from "../config/config.ts";
+import type { Exchange } from "../inference/exchange.ts";
 import type { Feature, FeatureContext } from "../server/feature.ts";
+import { costOf, priceOf } from "./prices.ts";
 
-export function startPricing(_context: FeatureContext): Feature {
-  return {};
+/** What the service tier of a call does to its price. */
+export function tierFactor({ settings, files }: Config, exchange: Exchange & { serviceTier?: string }): number {
+  const tier = exchange.serviceTier ?? settings.SERVICE_TIER;
+  return tier === "flex" || tier === "priority" ? (files.prices.service_tier?.[tier] ?? 1) : 1;
+}
+
+export function startPricing({ config }: FeatureContext): Feature {
+  return {
+    observer: {
+      ended(exchange): void {
+        const { model, usage } = exchange;
+        if (!model || !usage) return;
+        const price = priceOf(config.files.prices, model);
+        const cost = price && costOf(price, usage, tierFactor(config, exchange));
+        exchange.cost = cost;
+        exchange.logFields ??= {};
+        exchange.logFields.cost_usd = cost?.usd ?? null;
+        exchange.logFields.cache_savings_usd = cost?.savedUsd ?? null;
+      },
+    },
+  };
 }

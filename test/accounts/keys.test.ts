@@ -1,0 +1,124 @@
+import { expect, test } from "bun:test";
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { describeEachStore } from "../stores/each-store.ts";
+import { tempDir } from "../stores/redis-server.ts";
+import { API_KEY, eventually, NOVA, SONNET, startStack } from "../support/harness.ts";
+import { ADMIN_KEY, COST, MAIN, startTeam } from "./team.ts";
+
+describeEachStore("keys", (emptyStore) => {
+  test("a key is made, used, changed and revoked", async () => {
+    await using team = await startTeam(await emptyStore());
+    const key = await team.createKey({ name: "search", rpm: 100, budget_usd: 5, budget_period: "month" });
+    expect(await team.outcome(key)).toBe(200);
+    expect(team.sim.last.body.requestMetadata).toEqual({ gateway_key: "search" });
+
+    await team.admin("PATCH", `keys/${key.id}`, { name: "ranking", rpm: null });
+    const listed = await (await team.admin("GET", "keys")).text();
+    expect(JSON.parse(listed).data).toMatchObject([
+      { id: key.id, name: "ranking", rpm: null, budget_usd: 5, spent_usd: COST, status: "active" },
+    ]);
+    expect(listed).not.toMatch(/[0-9a-f]{48}/);
+
+    expect(await (await team.admin("DELETE", `keys/${key.id}`)).json()).toMatchObject({ status: "revoked" });
+    expect(await team.outcome(key)).toBe("401 unauthorized");
+    expect((await team.admin("PATCH", `keys/${key.id}`, { rpm: 1 })).status).toBe(400);
+    expect((await team.admin("DELETE", "keys/key_0")).status).toBe(404);
+  });
+
+  test("the command line manages the keys of a running gateway", async () => {
+    const env = await emptyStore();
+    await using team = await startTeam(env);
+    const keys = (...args) =>
+      Bun.$`${process.execPath} ${MAIN} keys ${args}`.env(env).cwd(env.DATA_DIR).quiet().nothrow();
+    const key = (await keys("create", "ci", "--budget-usd", "2.5", "--models", "sonnet,haiku", "--json")).json();
+    expect(await team.outcome(key)).toBe(200);
+    expect((await keys("update", key.id, "--budget-usd", "none", "--rpm", "9", "--json")).json()).toMatchObject({
+      budget_usd: null,
+      rpm: 9,
+      models: ["sonnet", "haiku"],
+    });
+    expect((await keys("list")).text()).toMatch(new RegExp(`${key.id} +ci +active`));
+    const refused = await keys("update", key.id, "--rpm", "many");
+    expect([refused.exitCode, `${refused.stderr}`]).toEqual([1, expect.stringMatching(/^bedrock-gateway: rpm: /)]);
+    await keys("revoke", key.id);
+    await eventually(async () => (await team.send(key.key, "GET", "/v1/models")).status === 401);
+  }, 30_000);
+});
+
+test("admin routes take the admin key alone, and it is no client key", async () => {
+  await using team = await startTeam();
+  const { id, key } = await team.createKey();
+  const routes = ["GET keys", "POST keys", `GET keys/${id}`, `PATCH keys/${id}`, `DELETE keys/${id}`, "GET usage"];
+  for (const [method, path] of routes.map((route) => route.split(" "))) {
+    for (const wrong of [key, API_KEY, ""]) expect((await team.send(wrong, method, `/admin/${path}`)).status).toBe(401);
+  }
+  expect((await fetch(`${team.url}/admin/keys`, { headers: { "x-api-key": ADMIN_KEY } })).status).toBe(401);
+  expect(await team.outcome({ key: ADMIN_KEY })).toBe("401 unauthorized");
+  expect(await team.outcome({ key: `sk-bgw-${"0".repeat(48)}` })).toBe("401 unauthorized");
+  expect((await startTeam({ ADMIN_KEY: API_KEY }).catch((error) => error)).message).toContain("must differ");
+});
+
+test("models are matched after aliases are resolved, and the list shows only them", async () => {
+  const files = { "models.toml": `[[alias]]\nfrom = "nova-in-name-only"\nto = "${SONNET}"` };
+  await using team = await startTeam({}, { files });
+  const key = await team.createKey({ models: ["nova"] });
+  expect(await team.outcome(key, { model: NOVA })).toBe(200);
+  const arn = `arn:aws:bedrock:us-west-2:nova:inference-profile/${SONNET}`;
+  for (const model of [SONNET, "nova-in-name-only", arn])
+    expect(await team.outcome(key, { model })).toBe("403 model_not_allowed");
+  const ids = (await (await team.send(key.key, "GET", "/v1/models")).json()).data.map(({ id }) => id);
+  expect(ids).toContain(NOVA);
+  expect(ids).not.toContain(SONNET);
+});
+
+test("a key expires, and can be given more time", async () => {
+  await using team = await startTeam();
+  const key = await team.createKey({ expires_at: 1_700_000_000 });
+  expect(key).toMatchObject({ status: "expired", expires_at: "2023-11-14T22:13:20.000Z" });
+  expect(await team.outcome(key)).toBe("401 unauthorized");
+  const renewed = await team.admin("PATCH", `keys/${key.id}`, { expires_at: "2999-01-01T02:00:00+02:00" });
+  expect((await renewed.json()).expires_at).toBe("2999-01-01T00:00:00.000Z");
+  expect(await team.outcome(key)).toBe(200);
+});
+
+test("a bad field is named, and an unknown one is reported", async () => {
+  await using team = await startTeam();
+  const bad = {
+    name: [undefined, null, " ", "a\nb", "x".repeat(129), 7],
+    models: ["nova", [" "]],
+    budget_usd: [-1, "5"],
+    budget_period: ["fortnight"],
+    rpm: [0, 1.5],
+    expires_at: ["soon", "2030-02-30", "2030-01-01T25:00", Date.now(), -1],
+  };
+  for (const [field, values] of Object.entries(bad)) {
+    for (const value of values)
+      expect((await team.createKey({ [field]: value })).error).toMatchObject({ code: "bad_request", param: field });
+  }
+  expect((await team.admin("POST", "keys", [])).status).toBe(400);
+  expect(await team.createKey({ budget: 5, id: "mine" })).toMatchObject({
+    id: expect.stringMatching(/^key_/),
+    ignored_fields: ["budget", "id"],
+  });
+});
+
+test("no secret or prompt reaches the disk or the log", async () => {
+  const DATA_DIR = tempDir();
+  await using team = await startTeam({ DATA_DIR, LOG_LEVEL: "debug" });
+  const key = await team.createKey({ budget_usd: 1 });
+  await team.outcome(key, { messages: [{ role: "user", content: "a private matter" }] });
+  await team.usage();
+  const files = readdirSync(DATA_DIR).map((name) => `${DATA_DIR}/${name}`);
+  const written = files.map((path) => readFileSync(path, "latin1")).join() + JSON.stringify(team.logs());
+  expect(written).toContain(key.id);
+  for (const secret of [key.key, ADMIN_KEY, "a private matter"]) expect(written.includes(secret)).toBe(false);
+  for (const path of files) expect(statSync(path).mode & 0o777).toBe(0o600);
+});
+
+test("without ADMIN_KEY there is no file and no admin route", async () => {
+  const DATA_DIR = tempDir();
+  await using stack = await startStack({ env: { DATA_DIR } });
+  expect((await stack.chat()).status).toBe(200);
+  expect((await stack.request("/admin")).status).toBe(404);
+  expect(readdirSync(DATA_DIR)).toEqual([]);
+});

@@ -1,0 +1,71 @@
+import { tempDir } from "../stores/redis-server.ts";
+import { SONNET, startStack } from "../support/harness.ts";
+
+export const ADMIN_KEY = "test-admin-key";
+export const MAIN = `${import.meta.dir}/../../src/main.ts`;
+
+/** On SONNET, at $3.30 and $16.50 a million. */
+export const USAGE = { inputTokens: 1000, outputTokens: 200, totalTokens: 1200 };
+export const COST = 0.0066;
+
+export function clientOf(url) {
+  const send = (key, method, path, body = undefined, init = {}) =>
+    fetch(url + path, { method, headers: { authorization: `Bearer ${key}` }, body: JSON.stringify(body), ...init });
+  const admin = (method, path, body = undefined) => send(ADMIN_KEY, method, `/admin/${path}`, body);
+  const call = ({ key }, body = {}, init = {}) =>
+    send(
+      key,
+      "POST",
+      "/v1/chat/completions",
+      { model: SONNET, messages: [{ role: "user", content: "Hi" }], ...body },
+      init,
+    );
+  return {
+    send,
+    admin,
+    call,
+    createKey: async (fields = {}) => (await admin("POST", "keys", { name: "team", ...fields })).json(),
+    spent: async ({ id }) => (await (await admin("GET", `keys/${id}`)).json()).spent_usd,
+    usage: async (query = "") => (await (await admin("GET", `usage?${query}`)).json()).data,
+    /** 200, or the status and the error's code. */
+    async outcome(key, body = {}) {
+      const response = await call(key, body);
+      const text = await response.text();
+      return response.ok ? 200 : `${response.status} ${JSON.parse(text).error.code}`;
+    },
+  };
+}
+
+export async function startTeam(env = {}, options = {}) {
+  const stack = await startStack({ env: { ADMIN_KEY, DATA_DIR: tempDir(), ...env }, ...options });
+  stack.sim.respond(() => ({ usage: USAGE }));
+  return { ...stack, ...clientOf(stack.url) };
+}
+
+/** A gateway in a process of its own. */
+export async function spawnGateway(sim, env) {
+  const child = Bun.spawn([process.execPath, MAIN], {
+    cwd: tempDir(),
+    env: { ...process.env, ...sim.env, ADMIN_KEY, BIND_ADDR: "127.0.0.1", PORT: "0", ...env },
+  });
+  const { promise, resolve, reject } = Promise.withResolvers();
+  (async () => {
+    for await (const chunk of child.stdout) {
+      const url = Buffer.from(chunk)
+        .toString()
+        .match(/"url":"([^"]+)"/)?.[1];
+      if (url) resolve(url);
+    }
+    reject(new Error("the gateway did not start"));
+  })();
+  const kill = async () => {
+    child.kill("SIGKILL");
+    await child.exited;
+  };
+  return { ...clientOf(await promise), kill, [Symbol.asyncDispose]: kill };
+}
+
+export const times = (count, make) => Promise.all(Array.from({ length: count }, (_, at) => make(at)));
+
+export const tally = (outcomes) =>
+  Object.fromEntries([...Map.groupBy(outcomes, String)].map(([outcome, all]) => [outcome, all.length]));
