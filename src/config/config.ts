@@ -7,7 +7,7 @@ import { PRICES_FILE } from "./files/prices.ts";
 import { REASONING_FILE } from "./files/reasoning.ts";
 import { REFUSALS_FILE } from "./files/refusals.ts";
 import { REGIONS_FILE } from "./files/regions.ts";
-import { type Environment, readSettings } from "./read-settings.ts";
+import { configDirectory, type Environment, readSettings } from "./read-settings.ts";
 import { SETTING_NAMES, type Settings, SettingsSchema } from "./settings.ts";
 import { ConfigError } from "./tidy.ts";
 import { type ConfigProblem, loadTomlFile } from "./toml-file.ts";
@@ -33,7 +33,7 @@ export interface Config {
 
 export function loadConfig(env: Environment): Config {
   const problems: ConfigProblem[] = [];
-  const directory = env.CONFIG_DIR?.trim() || "config";
+  const directory = configDirectory(env);
   if (directory !== "config" && !existsSync(directory)) {
     problems.push({ level: "error", message: `CONFIG_DIR ${directory} does not exist; using the built-in files` });
   }
@@ -42,7 +42,16 @@ export function loadConfig(env: Environment): Config {
     key,
     loadTomlFile<never>(file as never, directory, problems),
   ]);
-  return { settings, files: Object.fromEntries(files), problems };
+  const config: Config = { settings, files: Object.fromEntries(files), problems };
+  for (const path of unknownReasoningPaths(config.files)) {
+    problems.push({ level: "warn", message: `models.toml: unknown reasoning_path ${path} is taken as none` });
+  }
+  return config;
+}
+
+function unknownReasoningPaths({ models, reasoning }: ConfigFiles): Set<string> {
+  const known = ["none", "budget_tokens", "adaptive_thinking", ...reasoning.path.map(({ name }) => name)];
+  return new Set(models.model?.flatMap(({ params }) => params?.reasoning_path ?? [])).difference(new Set(known));
 }
 
 /** Throws a ConfigError, and changes nothing, if any file is broken. */

@@ -9,6 +9,10 @@ import { type ConfigProblem, loadTomlFile } from "./toml-file.ts";
 
 export type Environment = Record<string, string | undefined>;
 
+export function configDirectory(env: Environment): string {
+  return env.CONFIG_DIR?.trim() || "config";
+}
+
 const schemas: Record<string, TSchema> = SettingsSchema.properties;
 
 const isBlank = (value: unknown): boolean => value === undefined || (typeof value === "string" && !value.trim());

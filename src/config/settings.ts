@@ -7,7 +7,12 @@ import {
   type TString,
   Type,
 } from "@sinclair/typebox";
+import { parse } from "smol-toml";
+import builtinAppToml from "../../config/app.toml" with { type: "text" };
 import { Name, oneOf, Region } from "./schema-parts.ts";
+
+/** Defaults that name a model are in config/, like all model knowledge. */
+const BUILTIN = parse(builtinAppToml);
 
 /** `secret` hides a value wherever settings are shown. `atStart` marks one that a reload cannot change. */
 const SECRET = { secret: true, atStart: true };
@@ -52,8 +57,8 @@ export const SettingsSchema = Type.Object({
   MANTLE_BASE_URL_TEMPLATE: Type.String({ default: "https://bedrock-mantle.{region}.api.aws/openai/v1", ...URL_FORM }),
   MANTLE_CHAT_BASE_URL_TEMPLATE: Type.String({ default: "https://bedrock-mantle.{region}.api.aws/v1", ...URL_FORM }),
 
-  DEFAULT_MODEL: Type.String({ default: "anthropic.claude-3-5-sonnet-20241022-v2:0" }),
-  DEFAULT_EMBEDDING_MODEL: Type.String({ default: "cohere.embed-multilingual-v3" }),
+  DEFAULT_MODEL: Type.String({ default: BUILTIN.default_model }),
+  DEFAULT_EMBEDDING_MODEL: Type.String({ default: BUILTIN.default_embedding_model }),
   ALLOWED_MODELS: Type.Optional(Type.Array(Name)),
   ENABLE_CROSS_REGION_INFERENCE: flag(true),
   ENABLE_APPLICATION_INFERENCE_PROFILES: flag(true),

@@ -38,6 +38,7 @@ export function loadTomlFile<Schema extends TSchema>(
     if (text === file.builtin) return builtin;
     const unknownKeys: string[] = [];
     const own = parseChecked(text, file.schema, unknownKeys);
+    refuseMisplacedKeys(unknownKeys, file.schema);
     const warnings = [...unknownKeys.map((key) => `unknown key ${key} is ignored`), ...(file.warnings?.(own) ?? [])];
     problems.push(...warnings.map((warning): ConfigProblem => ({ level: "warn", message: `${path}: ${warning}` })));
     return file.layer?.(builtin, own) ?? own;
@@ -59,6 +60,14 @@ function parseChecked<Schema extends TSchema>(text: string, schema: Schema, unkn
   if (!error) return value;
   const { path, problem } = explainMismatch(error);
   throw new ConfigError(`line ${lineOf(text, error.path)}: ${path}: ${problem}`);
+}
+
+/** In TOML, a key that is added at the end of a file belongs to the last table. An allow list must not be lost so. */
+function refuseMisplacedKeys(unknownKeys: string[], schema: TSchema): void {
+  const misplaced = unknownKeys.find((path) =>
+    Object.hasOwn(schema.properties, path.split(".").at(-1)?.toLowerCase() ?? ""),
+  );
+  if (misplaced) throw new ConfigError(`${misplaced} belongs above the first [table] of the file`);
 }
 
 function parseToml(text: string): unknown {

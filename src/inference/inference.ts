@@ -17,7 +17,9 @@ const MAX_FIXES = 8;
 interface Plan {
   model: Model;
   call: UpstreamCall;
-  fixes: Fix[];
+  fixCount: number;
+  /** Remembered only once the call succeeds, so that an error message which quotes a client cannot plant one. */
+  lessons: Fix[];
 }
 
 /** Gets a reply out of Bedrock: fixes refusals, retries, and fails over to other regions and models. */
@@ -86,7 +88,7 @@ export class Inference {
   }
 
   async #call(exchange: Exchange, model: Model, lane: Lane, hasFallback: boolean): Promise<ReplyStream> {
-    let plan: Plan = { model, call: lane(model), fixes: [] };
+    let plan: Plan = { model, call: lane(model), fixCount: 0, lessons: [] };
     let order = this.#regions.order(model, plan.call);
     await this.admit(exchange, model, plan.call);
     this.#budget.earn();
@@ -101,7 +103,7 @@ export class Inference {
       try {
         await attempt.open(plan.call, this.transport, region);
         this.#regions.served(region, model, order);
-        if (plan.fixes.length > 0) this.#learn(model, plan);
+        if (plan.lessons.length > 0) this.lessons.remember(model, plan.lessons);
         return attempt;
       } catch (thrown) {
         const error = exchange.cancelled ?? asGatewayError(thrown);
@@ -128,22 +130,17 @@ export class Inference {
     }
   }
 
-  /** The first fix for the refusal that changes what is sent. */
-  #fixed({ model, call, fixes }: Plan, lane: Lane, refusal: GatewayError): Plan | undefined {
-    if (fixes.length >= MAX_FIXES || !refusal.details.upstream) return undefined;
+  /** The plan after the first fix for the refusal that changes what is sent. */
+  #fixed({ model, call, fixCount, lessons }: Plan, lane: Lane, refusal: GatewayError): Plan | undefined {
+    if (fixCount >= MAX_FIXES || !refusal.details.upstream) return undefined;
     for (const fix of this.lessons.fixesFor(refusal.message)) {
       const fixedModel = withFacts(model, fix);
       const fixedCall = lane(fixedModel);
-      if (!Bun.deepEquals(fixedCall.request, call.request))
-        return { model: fixedModel, call: fixedCall, fixes: [...fixes, fix] };
+      if (Bun.deepEquals(fixedCall.request, call.request)) continue;
+      const taught = teaches(fix, call) ? [...lessons, fix] : lessons;
+      return { model: fixedModel, call: fixedCall, fixCount: fixCount + 1, lessons: taught };
     }
     return undefined;
-  }
-
-  /** Only a fix that worked is remembered, so an error message that quotes a client cannot plant one. */
-  #learn(model: Model, { call, fixes }: Plan): void {
-    const lessons = fixes.filter(({ about }) => about === "model" || (about === "caching" && !call.hasClientMarkers));
-    if (lessons.length > 0 && !call.hasClientFields) this.lessons.remember(model, lessons);
   }
 
   #logCall(exchange: Exchange, { model, call: { trace } }: Plan, attempt: number): void {
@@ -157,6 +154,11 @@ export class Inference {
       repairs: [...(trace?.repairs ?? [])],
     });
   }
+}
+
+/** Whether the refusal of this call says something about the model, rather than about one client's request. */
+function teaches({ about }: Fix, refused: UpstreamCall): boolean {
+  return !refused.hasClientFields && (about === "model" || (about === "caching" && !refused.hasClientMarkers));
 }
 
 function isAbsence({ code, message }: GatewayError): boolean {

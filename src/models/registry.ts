@@ -15,6 +15,8 @@ export function traitsOf(file: ModelsFile, matchId: string, callId: string): Mod
   }
   const denied = applying.flatMap((entry) => entry.deny ?? []);
   const granted = applying.flatMap((entry) => entry.capabilities ?? []).filter((name) => !denied.includes(name));
+  // Both of these paths sign their reasoning, and refuse a tool loop that does not return it.
+  if (["budget_tokens", "adaptive_thinking"].includes(params.reasoning_path ?? "")) granted.push("signed_reasoning");
   const entries = new Set([...(source ? [source] : []), ...applying].map(({ match }) => match));
   return { entries: [...entries], capabilities: new Set(granted as Capability[]), params };
 }

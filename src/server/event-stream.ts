@@ -104,7 +104,7 @@ export class EventStream {
       controller.close();
     } catch (thrown) {
       this.exchange.end(asGatewayError(thrown));
-      cutOff(controller);
+      await cutOff();
     } finally {
       clearInterval(heartbeat);
     }
@@ -151,7 +151,10 @@ export function clientClosed(): GatewayError {
   return new GatewayError("client_closed", "The client closed the connection.");
 }
 
-/** Drops the connection without the closing chunk, so that no client takes what it got for a whole reply. */
-export function cutOff(controller: ReadableStreamDirectController): void {
-  controller.close(new Error("the reply was cut off"));
+/**
+ * Awaited in a stream's `pull`, this drops the connection without the closing chunk, so that no client takes what it
+ * got for a whole reply. It gives no reason, since Bun would print one among the JSON log lines.
+ */
+export function cutOff(): Promise<never> {
+  return Promise.reject();
 }

@@ -104,7 +104,7 @@ export class Responder {
         this.exchange.end(error);
         controller.write(JSON.stringify(this.dialect(error, this.exchange.request)));
         await controller.flush();
-        cutOff(controller);
+        await cutOff();
       }
     };
     this.headers["x-accel-buffering"] = "no";

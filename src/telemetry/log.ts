@@ -67,12 +67,17 @@ export class Log {
   }
 }
 
-const MAX_UNREAD_BYTES = 16 * 1024 * 1024;
+const MAX_UNREAD_CHARS = 16 * 1024 * 1024;
 
 /** A log collector that stalls or dies costs log lines, never memory or the process. */
 export function standardOutput(): LogOutput {
   process.stdout.on("error", () => {});
+  let unread = 0;
   return (lines) => {
-    if (process.stdout.writableLength < MAX_UNREAD_BYTES) process.stdout.write(lines);
+    if (unread >= MAX_UNREAD_CHARS) return;
+    unread += lines.length;
+    process.stdout.write(lines, () => {
+      unread -= lines.length;
+    });
   };
 }

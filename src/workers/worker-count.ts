@@ -1,5 +1,5 @@
 import { availableParallelism } from "node:os";
-import { type Environment, readSettings } from "../config/read-settings.ts";
+import { configDirectory, type Environment, readSettings } from "../config/read-settings.ts";
 import { ConfigError } from "../config/tidy.ts";
 
 /** Bun's count of cores allows for a container's CPU limit. Only Linux spreads a shared port's connections. */
@@ -12,5 +12,5 @@ export function workerCount(setting: string, platform: string = process.platform
 
 /** Reads the settings alone, since the gateway will read the other files and report the problems. */
 export function configuredWorkers(env: Environment): number {
-  return workerCount(readSettings(env, env.CONFIG_DIR?.trim() || "config", []).WORKERS);
+  return workerCount(readSettings(env, configDirectory(env), []).WORKERS);
 }

@@ -8,7 +8,10 @@ export function recordings(...operations) {
   return operations.flatMap((operation) =>
     readdirSync(join(directory, operation))
       .sort()
-      .map((file) => ({ name: `${operation}/${file}`, ...JSON.parse(readFileSync(join(directory, operation, file), "utf8")) })),
+      .map((file) => ({
+        name: `${operation}/${file}`,
+        ...JSON.parse(readFileSync(join(directory, operation, file), "utf8")),
+      })),
   );
 }
 

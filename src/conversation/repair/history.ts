@@ -54,9 +54,10 @@ export class History {
     const said: Block[] = [];
     const calls: Block[] = [];
     for (const block of given) {
-      if (block.reasoningContent)
-        (calls.length > 0 ? calls : said.length > 0 && leading.length > 0 ? said : leading).push(block);
-      else if (block.text !== undefined) said.push(block);
+      if (block.reasoningContent) {
+        const followsText = leading.length > 0 && said.length > 0 && given[0]?.reasoningContent;
+        (calls.length > 0 ? calls : followsText ? said : leading).push(block);
+      } else if (block.text !== undefined) said.push(block);
       else if (!block.toolUse) this.#user.push(block);
       else {
         const call = this.toolTurns.call(block, block.toolUse);

@@ -1,0 +1,74 @@
+import { expect, test } from "bun:test";
+import { API_KEY, SONNET, startStack, useStack } from "../support/harness.ts";
+
+const stack = useStack();
+const body = JSON.stringify({ model: SONNET, messages: [{ role: "user", content: "Hi" }] });
+const post = (headers, path = "/v1/chat/completions") => fetch(stack.url + path, { method: "POST", body, headers });
+
+test.each([
+  [{ authorization: `Bearer ${API_KEY}` }, 200],
+  [{ authorization: `bearer  ${API_KEY}` }, 200],
+  [{ "x-api-key": API_KEY }, 200],
+  [{ authorization: "Bearer placeholder", "x-api-key": API_KEY }, 200],
+  [{}, 401],
+  [{ authorization: "Bearer " }, 401],
+  [{ authorization: `Basic ${API_KEY}` }, 401],
+  [{ authorization: `Bearer ${API_KEY}x` }, 401],
+])("headers %j give %i", async (headers, status) => {
+  const response = await post(headers);
+  expect(response.status).toBe(status);
+  if (status === 401) expect([(await response.json()).error.code, stack.sim.requests]).toEqual(["unauthorized", []]);
+});
+
+test("routes are under the prefix and /v1, and health needs no key", async () => {
+  expect((await post({ "x-api-key": API_KEY }, "/api/v1/chat/completions")).status).toBe(200);
+  expect(await (await fetch(`${stack.url}/api/v1/health`)).text()).toBe("OK");
+  expect(await (await fetch(`${stack.url}/health`)).json()).toEqual({ status: "OK" });
+  for (const [API_ROUTE_PREFIX, path] of [
+    ["bedrock/", "/bedrock/models"],
+    ["/", "/models"],
+  ]) {
+    await using moved = await startStack({ env: { API_ROUTE_PREFIX } });
+    expect([(await moved.request(path)).status, (await moved.request("/v1/models")).status]).toEqual([200, 200]);
+  }
+});
+
+test("a wrong path or method says what would work", async () => {
+  const missing = await post({}, "/chat/completions");
+  expect([missing.status, (await missing.json()).error.message]).toEqual([
+    404,
+    "There is no /chat/completions. The APIs are under /api/v1/ and /v1/.",
+  ]);
+  expect((await stack.request("/v1/chat/completions")).status).toBe(405);
+});
+
+test("the request id is the client's if it is harmless, and is returned on errors too", async () => {
+  const idOf = async (id) => (await post({ "x-request-id": id })).headers.get("x-request-id");
+  expect(await idOf("trace-1:a")).toBe("trace-1:a");
+  for (const id of ["", 'a"b', "x".repeat(129)]) expect(await idOf(id)).toMatch(/^req-[0-9a-f]{16}-[0-9a-f]+$/);
+});
+
+test("browsers are let in by ALLOWED_ORIGINS, and the stream's bytes are plain SSE", async () => {
+  const origin = "https://app.example.test";
+  const preflight = await fetch(`${stack.url}/v1/chat/completions`, {
+    method: "OPTIONS",
+    headers: { origin, "access-control-request-headers": "x-stainless-os" },
+  });
+  expect(preflight.headers.toJSON()).toMatchObject({
+    "access-control-allow-origin": "*",
+    "access-control-allow-headers": "x-stainless-os",
+  });
+  stack.sim.script({ paceMs: 1 });
+  const streamed = await stack.chat({ stream: true }, { headers: { origin } });
+  expect(streamed.headers.get("access-control-allow-origin")).toBe("*");
+  expect(await streamed.text()).toMatch(/^(data: \{[^\n]*\n\n)+data: \[DONE\]\n\n$/);
+
+  await using closed = await startStack({ env: { ALLOWED_ORIGINS: origin } });
+  const allowed = async (from) =>
+    (await closed.chat({}, { headers: { origin: from } })).headers.get("access-control-allow-origin");
+  expect([await allowed(origin), await allowed("https://other.example.test")]).toEqual([origin, null]);
+});
+
+test("a second gateway cannot share the port", async () => {
+  await expect(startStack({ env: { PORT: new URL(stack.url).port } })).rejects.toThrow("Cannot listen on");
+});
