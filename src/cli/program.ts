@@ -1,5 +1,6 @@
 import { Command, InvalidArgumentError } from "commander";
 import { description, name, version } from "../../package.json" with { type: "json" };
+import { addKeysCommand } from "./keys.ts";
 
 /** Each command is loaded when it runs. */
 export function program(): Command {
@@ -40,6 +41,8 @@ export function program(): Command {
     .description("try the credentials, region, catalog and a model, and name the fix; makes two tiny billed calls")
     .argument("[model]", "the model to try (default: DEFAULT_MODEL)")
     .action(async (model) => finish(await (await import("./doctor.ts")).doctor(model, process.env)));
+
+  addKeysCommand(root);
 
   return root.allowExcessArguments().action(async ({ healthCheck }) => {
     if (root.args[0]) root.error(`error: unknown command '${root.args[0]}'`);

@@ -2,6 +2,7 @@ import type { Settings } from "../config/settings.ts";
 import { GatewayError } from "../conversation/errors.ts";
 
 const NETWORK = "Check AWS_REGION and any AWS_ENDPOINT_URL, and that DNS, the firewall and HTTPS_PROXY let it out.";
+const NEW_API_KEY = "Make a new Bedrock API key for this region. AWS_BEARER_TOKEN_BEDROCK is wrong or has expired.";
 const OTHER_MODEL =
   "Set DEFAULT_MODEL to a model that this region offers; try one with `bedrock-gateway doctor <model>`. " +
   "`aws bedrock list-inference-profiles` lists them.";
@@ -15,6 +16,8 @@ const BY_WORDS: [RegExp, string][] = [
       "That enables it for the whole account.",
   ],
   [/explicit deny/i, "A policy denies this outright, so an Allow will not help. Change the policy that AWS names."],
+  // Bedrock reports these as AccessDenied.
+  [/API key is valid|invalid API key|bearer token has expired/i, NEW_API_KEY],
   [/signature expired|not yet current/i, "Set this machine's clock."],
   [/(don't|do not) have access to the model/i, "Enable the model for this account and region in the Bedrock console."],
   [/on-demand throughput/i, "Use the model's inference profile id, which has a prefix such as us. or global."],
@@ -34,7 +37,7 @@ export function remedyFor(error: Error, settings: Settings, action?: string): st
       return allow(action);
     case "upstream_credentials":
       return settings.AWS_BEARER_TOKEN_BEDROCK
-        ? "Make a new Bedrock API key for this region. AWS_BEARER_TOKEN_BEDROCK is wrong or has expired."
+        ? NEW_API_KEY
         : "Renew the AWS credentials (`aws sso login`, or new keys), and check that the region is enabled.";
     case "model_not_found":
       return OTHER_MODEL;

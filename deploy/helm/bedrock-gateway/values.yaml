@@ -1,0 +1,79 @@
+image:
+  # Where you pushed the image that the Dockerfile builds.
+  repository: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Any setting that is no secret, by its variable's name.
+env:
+  AWS_REGION: us-west-2
+
+# A Secret of yours whose keys are settings: API_KEY, and perhaps ADMIN_KEY, REDIS_URL or AWS_BEARER_TOKEN_BEDROCK.
+existingSecret: ""
+# Or the same settings here, for the chart to put in a Secret.
+secrets: {}
+
+# The model files come from the repository's config/. Text given here replaces one:
+#   --set-file 'configFiles.models\.toml=my-models.toml'
+configFiles: {}
+
+serviceAccount:
+  create: true
+  name: ""
+  # The IAM role for IRSA. Leave it empty with EKS Pod Identity.
+  roleArn: ""
+
+# Used while autoscaling is off.
+replicas: 2
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  targetCPUUtilizationPercentage: 60
+
+drain:
+  # How long a stopping pod takes new requests, while the balancer learns that it is going.
+  delaySecs: 15
+  # How long its open streams may then take to finish.
+  timeoutSecs: 300
+
+# One process uses one core. MAX_BUFFERED_MB and RESPONSE_STORE_MB bound most of the memory.
+resources:
+  requests: { cpu: 250m, memory: 256Mi }
+  limits: { memory: 2Gi }
+
+service:
+  type: ClusterIP
+  port: 80
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecretName: ""
+  # docs/deployment.md lists those that streaming needs.
+  annotations: {}
+
+# Serves /metrics without a key on a port of its own, which the Service leaves out.
+metrics:
+  enabled: false
+  port: 9090
+
+# One Redis pod with a volume, for keys, budgets and stored responses. For a managed one, set REDIS_URL instead.
+redis:
+  enabled: false
+  # Letters, digits, - and _.
+  password: ""
+  image: redis:7.4-alpine
+  storage: 2Gi
+  storageClassName: ""
+  resources:
+    requests: { cpu: 100m, memory: 128Mi }
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,42 @@
+import { expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
+import { configDir, eventually } from "../support/harness.ts";
+import { PROCESS_TIMEOUT_MS, spawnCli } from "../support/process.ts";
+
+test(
+  "the demo takes nothing from the machine, fills the admin page, serves its curl line and cleans up",
+  async () => {
+    let strayCalls = 0;
+    await using other = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: () => new Response(`${strayCalls++}`) });
+    const elsewhere = other.url.origin;
+    const env = {
+      PORT: String(other.port),
+      TMPDIR: configDir({}),
+      CONFIG_DIR: configDir({ "app.toml": 'allowed_models = ["nothing"]' }),
+      API_KEY: "the-real-key",
+      AWS_BEARER_TOKEN_BEDROCK: "the-real-token",
+      AWS_ENDPOINT_URL_BEDROCK_RUNTIME: elsewhere,
+      OTEL_EXPORTER_OTLP_ENDPOINT: elsewhere,
+      HTTP_PROXY: elsewhere,
+    };
+    await using demo = spawnCli(["demo"], { env });
+    await demo.until(() => demo.stdout.includes("Ctrl-C"));
+    expect(demo.stdout).toContain("Every reply is simulated");
+    expect(demo.stdout).toMatch(/assistant: .*simulated/i);
+
+    const [, url, authorization, body] = demo.stdout.match(/curl -N (\S+) -H 'Authorization: (.*?)' -d '(.*)'/);
+    expect(url).toStartWith("http://127.0.0.1:");
+    const reply = await fetch(url, { method: "POST", headers: { authorization }, body });
+    expect(await reply.text()).toEndWith("data: [DONE]\n\n");
+
+    const [, admin, adminKey] = demo.stdout.match(/(\S+\/admin) with the key (\S+)/);
+    const headers = { authorization: `Bearer ${adminKey}` };
+    await eventually(async () => (await (await fetch(`${admin}/usage`, { headers })).text()).includes("coding-agent"));
+
+    demo.kill("SIGINT");
+    expect(await demo.exited).toBe(0);
+    expect(strayCalls).toBe(0);
+    expect([...readdirSync(demo.cwd), ...readdirSync(env.TMPDIR)]).toEqual([]);
+  },
+  PROCESS_TIMEOUT_MS,
+);

@@ -1,0 +1,59 @@
+import { afterAll, beforeEach, expect, setDefaultTimeout, test } from "bun:test";
+import { startSimulator } from "../../src/simulator/index.ts";
+import { SONNET } from "../support/harness.ts";
+import { PROCESS_TIMEOUT_MS, runCli } from "../support/process.ts";
+
+setDefaultTimeout(PROCESS_TIMEOUT_MS);
+const sim = startSimulator();
+beforeEach(() => sim.reset());
+afterAll(() => sim.stop());
+
+const doctor = (env = {}, args = []) => runCli(["doctor", ...args], { env: { ...sim.env, API_KEY: "key", ...env } });
+const denied = (message) => ({ type: "AccessDeniedException", message });
+
+test("a sound account passes, with one call of each kind and no secret shown", async () => {
+  const { code, stdout } = await doctor();
+  expect([code, stdout]).toEqual([0, expect.stringContaining("Everything works.")]);
+  expect(sim.requests.map(({ path }) => path.split("/").at(-1))).toEqual(["converse", "converse-stream"]);
+  expect(stdout).not.toContain(sim.env.AWS_SECRET_ACCESS_KEY);
+});
+
+test("it names the IAM action and resource that AWS refused", async () => {
+  const resource = "arn:aws:bedrock:us-east-2::foundation-model/some-model";
+  const message = `User: x is not authorized to perform: bedrock:InvokeModelWithResponseStream on resource: ${resource}`;
+  sim.script({}, { error: denied(message) });
+  const { code, stdout } = await doctor({}, [SONNET]);
+  expect(code).toBe(1);
+  expect(stdout).toContain(`ok    a reply: ${SONNET}`);
+  expect(stdout).toContain(`Fix: Allow bedrock:InvokeModelWithResponseStream on ${resource}`);
+});
+
+test("it names the action itself when AWS does not, and goes on to the model", async () => {
+  sim.failControlPlane(denied("Access denied"));
+  const { stdout } = await doctor({}, [SONNET]);
+  expect(stdout).toContain("Fix: Allow bedrock:ListFoundationModels");
+  expect(stdout).toContain("Fix: Allow bedrock:ListInferenceProfiles");
+  expect(stdout).toContain("ok    a streamed reply");
+});
+
+test.each([
+  ["Model use case details have not been submitted for this account.", "use case form"],
+  ["not authorized to perform the required AWS Marketplace actions (aws-marketplace:Subscribe)", "whole account"],
+  ["not authorized to perform: bedrock:InvokeModel with an explicit deny in a service control policy", "outright"],
+])("%s has its own fix", async (message, words) => {
+  sim.respond(() => ({ error: denied(message) }));
+  expect((await doctor()).stdout).toMatch(new RegExp(`Fix: .*${words}`));
+});
+
+test.each([
+  [{ AWS_ACCESS_KEY_ID: undefined }, "FAIL  AWS credentials: The gateway has no AWS credentials"],
+  [{ AWS_SECRET_ACCESS_KEY: "wrong" }, "Fix: Renew the AWS credentials"],
+  [{ AWS_BEARER_TOKEN_BEDROCK: "wrong" }, "Fix: Make a new Bedrock API key"],
+  [{ AWS_ENDPOINT_URL_BEDROCK_RUNTIME: "http://127.0.0.1:9" }, "Fix: Check AWS_REGION"],
+  [{ DEFAULT_MODEL: "acme.absent-v1" }, "Fix: Set DEFAULT_MODEL"],
+  [{ ALLOWED_MODELS: "nova" }, "Fix: Add the model to ALLOWED_MODELS"],
+  [{ API_KEY: undefined }, "FAIL  client key: No API key is set"],
+])("with %j it says: %s", async (env, words) => {
+  const { code, stdout } = await doctor(env);
+  expect([code, stdout]).toEqual([1, expect.stringContaining(words)]);
+});

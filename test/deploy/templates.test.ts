@@ -1,0 +1,95 @@
+import { describe, expect, setDefaultTimeout, test } from "bun:test";
+import { lstatSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { $ } from "bun";
+import { packageManager, version } from "../../package.json" with { type: "json" };
+import { loadConfig } from "../../src/config/config.ts";
+import { SETTING_NAMES } from "../../src/config/settings.ts";
+import { configDir } from "../support/harness.ts";
+import { lacks } from "../support/programs.ts";
+
+setDefaultTimeout(120_000);
+const ROOT = join(import.meta.dir, "../..");
+const CHART = join(ROOT, "deploy/helm/bedrock-gateway");
+const read = (path) => readFileSync(join(ROOT, path), "utf8");
+
+test("the image builds with the pinned Bun, and the chart has the package's version", () => {
+  expect(read("Dockerfile")).toContain(`FROM oven/${packageManager.replace("@", ":")} `);
+  expect(Bun.YAML.parse(read("deploy/helm/bedrock-gateway/Chart.yaml")).appVersion).toBe(version);
+});
+
+describe.skipIf(lacks("helm"))("the Helm chart", () => {
+  const LEAST = "image.repository=gateway,existingSecret=keys";
+  const ALL =
+    "image.repository=gateway,secrets.ADMIN_KEY=admin,redis.enabled=true,redis.password=pw,autoscaling.enabled=true," +
+    "metrics.enabled=true,ingress.enabled=true,ingress.host=ai.example.com,serviceAccount.roleArn=arn:role," +
+    "env.AWS_REGIONS={us-east-1,us-east-2},env.MAX_CONCURRENT_REQUESTS=500";
+  const helm = (...args) => $`helm ${args}`.quiet().nothrow();
+  async function render(values, ...more) {
+    const { stdout } = await helm("template", "test", CHART, "--set", values, ...more);
+    const objects = Bun.YAML.parse(stdout.toString()).filter(Boolean);
+    return (kind) => objects.find((one) => one.kind === kind && !one.metadata.name.endsWith("redis"));
+  }
+
+  test.each([LEAST, ALL])("passes helm lint with %s", async (values) => {
+    expect((await helm("lint", "--strict", CHART, "--set", values)).stdout.toString()).toContain(" 0 chart(s) failed");
+  });
+
+  test("takes the model files from config/, and keeps no copy", async () => {
+    expect(lstatSync(join(CHART, "config")).isSymbolicLink()).toBe(true);
+    const own = join(configDir({ "own.toml": "# Mine\n" }), "own.toml");
+    const find = await render(LEAST, "--set-file", `configFiles.prices\\.toml=${own}`);
+    const names = readdirSync(join(ROOT, "config")).filter((name) => name !== "app.toml");
+    const shipped = Object.fromEntries(names.map((name) => [name, read(`config/${name}`)]));
+    expect(find("ConfigMap").data).toEqual({ ...shipped, "prices.toml": "# Mine\n" });
+  });
+
+  test("gives the gateway settings that it accepts, and the time to drain", async () => {
+    const find = await render(ALL);
+    const { replicas, template } = find("Deployment").spec;
+    const env = Object.fromEntries([
+      ...template.spec.containers[0].env.map(({ name, value }) => [name, value]),
+      ...Object.entries(find("Secret").data).map(([name, value]) => [name, atob(value)]),
+    ]);
+    expect([...SETTING_NAMES, "CONFIG_DIR"]).toEqual(expect.arrayContaining(Object.keys(env)));
+    const { settings } = loadConfig({ ...env, CONFIG_DIR: configDir(find("ConfigMap").data) });
+    expect(settings).toMatchObject({
+      AWS_REGIONS: ["us-east-1", "us-east-2"],
+      MAX_CONCURRENT_REQUESTS: 500,
+      METRICS_PORT: 9090,
+      REDIS_URL: "redis://:pw@test-bedrock-gateway-redis:6379",
+    });
+    const drainSecs = settings.SHUTDOWN_DELAY_SECS + settings.SHUTDOWN_TIMEOUT_SECS;
+    expect(template.spec.terminationGracePeriodSeconds).toBeGreaterThan(drainSecs);
+    expect([replicas, find("HorizontalPodAutoscaler").spec.minReplicas]).toEqual([undefined, 2]);
+    expect(find("ServiceAccount").metadata.annotations).toEqual({ "eks.amazonaws.com/role-arn": "arn:role" });
+  });
+
+  test.each([
+    ["existingSecret=keys", "Set image.repository"],
+    ["image.repository=gateway", "Clients need a key"],
+    ["image.repository=gateway,secrets.ADMIN_KEY=admin", "ADMIN_KEY needs redis.enabled"],
+    [`${LEAST},redis.enabled=true`, "Set redis.password"],
+  ])("refuses %s", async (values, words) => {
+    expect((await helm("template", "test", CHART, "--set", values)).stderr.toString()).toContain(words);
+  });
+});
+
+describe("the ECS template", () => {
+  test.skipIf(lacks("cfn-lint"))("passes cfn-lint", async () => {
+    // Its warnings include actions that are newer than the linter.
+    const lint = $`cfn-lint --non-zero-exit-code error deploy/ecs.yaml`.cwd(ROOT).quiet().nothrow();
+    const { exitCode, stdout } = await lint;
+    expect({ exitCode, said: stdout.toString() }).toMatchObject({ exitCode: 0 });
+  });
+
+  test("grants the actions that the manual lists, and sets only real settings", () => {
+    const template = read("deploy/ecs.yaml");
+    const actions = (text) => new Set(text.match(/\bbedrock(-mantle)?:[A-Z]\w+/g));
+    const policy = read("docs/deployment.md").match(/```json\n(.*?)```/s)[1];
+    expect(actions(template)).toEqual(actions(policy));
+    const names = [...template.matchAll(/\{ Name: ([A-Z_]+),/g)].map(([, name]) => name);
+    expect(names).toContain("API_KEY");
+    expect(SETTING_NAMES).toEqual(expect.arrayContaining(names));
+  });
+});
