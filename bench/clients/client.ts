@@ -6,11 +6,11 @@ export interface ToolCall {
   input: object;
 }
 
-/** Images are base64 PNGs. */
+/** Images are base64 PNGs. `reasoning` is what the model wrote, which a plain client does not send back. */
 export type Turn =
   | { role: "user"; text: string; images?: string[] }
   | { role: "system"; text: string }
-  | { role: "assistant"; text: string; calls: ToolCall[] }
+  | { role: "assistant"; text: string; calls: ToolCall[]; reasoning?: string }
   | { role: "tool"; id: string; text: string };
 
 /** A request in no API's format, so that every API can be given the same work. */

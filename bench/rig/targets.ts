@@ -45,3 +45,7 @@ export async function startRelay(upstreamUrl: string, env: Record<string, string
   const server = await startServer(() => command, { UPSTREAM_URL: upstreamUrl, ...MANY_FETCHES, ...env });
   return { ...server, name: "relay", headers: headersFor(API_KEY), verbatim: true };
 }
+
+export async function buildBinary(): Promise<void> {
+  await Bun.$`${process.execPath} run build`.cwd(ROOT).quiet();
+}

@@ -43,8 +43,8 @@ export class Upstream implements AsyncDisposable {
   readonly url: string;
   /** Points a gateway here. */
   readonly env: Record<string, string>;
-  /** The client ports seen over TLS, one for each handshake. */
-  readonly tlsConnections = new Set<number | undefined>();
+  /** The client's port for each signed call over TLS. Distinct ports are distinct connections. */
+  readonly signedOverTls: (number | undefined)[] = [];
   readonly #simulator = startSimulator({ keepRequests: false });
   readonly #server: Bun.Server<undefined>;
   #recording: Take[] | undefined;
@@ -58,7 +58,7 @@ export class Upstream implements AsyncDisposable {
       idleTimeout: 0,
       development: false,
       fetch: async (request, server) => {
-        if (tls) this.tlsConnections.add(server.requestIP(request)?.port);
+        if (tls && request.headers.has("authorization")) this.signedOverTls.push(server.requestIP(request)?.port);
         const body = await request.bytes();
         return this.#recording || request.method !== "POST"
           ? this.#forward(request, body)

@@ -1,0 +1,47 @@
+import { writeReport } from "./report/report.ts";
+import { markdownTable, type Table } from "./report/table.ts";
+import { relaunch } from "./rig/relaunch.ts";
+import { buildBinary, RESULTS } from "./rig/targets.ts";
+import { accounts } from "./suites/accounts.ts";
+import { apis } from "./suites/apis.ts";
+import { bill } from "./suites/bill.ts";
+import { cpu } from "./suites/cpu.ts";
+import { latency } from "./suites/latency.ts";
+import { soak } from "./suites/soak.ts";
+import { startup } from "./suites/startup.ts";
+import { streams } from "./suites/streams.ts";
+import { type Options, progress, type Suite } from "./suites/suite.ts";
+import { tls } from "./suites/tls.ts";
+import { width } from "./suites/width.ts";
+
+export const SUITES = { cpu, apis, width, tls, accounts, latency, streams, startup, bill, soak } satisfies Record<
+  string,
+  Suite
+>;
+type Name = keyof typeof SUITES;
+
+/** A suite that fails does not stop the others, but the run then exits with 1. */
+export async function run(named: Name[], options: Options): Promise<void> {
+  await relaunch(options.portkey ?? false);
+  if (options.binary) await buildBinary();
+  const usual = (Object.keys(SUITES) as Name[]).filter((name) => name !== "soak" || options.short);
+  const tables: Table[] = [];
+  for (const name of named.length > 0 ? named : usual) {
+    progress(name);
+    const made = await SUITES[name](options).catch((error: Error): Table[] => [
+      { title: name, note: "The suite did not finish.", rows: [], failures: [error.message] },
+    ]);
+    for (const table of made.filter(({ rows, failures }) => rows.length > 0 || failures?.length)) {
+      console.log(markdownTable(table));
+      tables.push(table);
+    }
+  }
+  if (tables.length === 0) {
+    progress(`No case is named ${options.only?.join(" or ")}.`);
+    process.exit(1);
+  }
+  await writeReport(tables, options.portkey ?? false);
+  const failed = tables.filter(({ failures }) => failures?.length).map(({ title }) => title);
+  progress(`${failed.length > 0 ? `FAILED: ${failed.join(", ")}. ` : ""}The results are in ${RESULTS}`);
+  process.exit(failed.length > 0 ? 1 : 0);
+}

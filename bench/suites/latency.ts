@@ -1,0 +1,108 @@
+import { plainEvents, textDeltas } from "../recordings/plain-decoder.ts";
+import { recordedStreams, recordingsLabel } from "../recordings/recording.ts";
+import { atMost, type Row, type Table } from "../report/table.ts";
+import { interleave, type Timing } from "../rig/compare.ts";
+import { checker, openLoop, post } from "../rig/load.ts";
+import { median, percentile } from "../rig/statistics.ts";
+import { startGateway, startRelay, type Target } from "../rig/targets.ts";
+import { every, type Take, Upstream } from "../rig/upstream.ts";
+import { type Job, jobOf } from "../workloads/job.ts";
+import { LANES } from "../workloads/lanes.ts";
+import { burst } from "../workloads/workloads.ts";
+import { chosen, gatewayOptions, type Options, timingOf } from "./suite.ts";
+
+const MAX_ADDED_P99_MS = 1;
+const TIMING: Timing = { warmUpSecs: 3, rounds: 3, roundSecs: 1.5 };
+
+interface Case {
+  perSecond: number;
+  paceMs?: number;
+  /** The recording with about this many deltas is replayed. */
+  deltas: number;
+  /** From the times at which a request left and each chunk of text arrived. */
+  delays(sentAt: number, arrivals: number[]): number[];
+}
+
+const CASES = {
+  "first-token": { perSecond: 1000, deltas: 5, delays: (sentAt, [first = Number.NaN]) => [first - sentAt] },
+  "between-tokens": {
+    perSecond: 100,
+    paceMs: 20,
+    deltas: 40,
+    delays: (_, arrivals) => arrivals.slice(1).map((time, at) => time - (arrivals[at] as number)),
+  },
+} satisfies Record<string, Case>;
+type Name = keyof typeof CASES;
+
+async function nearestTextStream(length: number): Promise<{ take: Take; text: string[] }> {
+  const streams = (await recordedStreams("converse-stream"))
+    .filter(({ body }) => !/toolUse|reasoningContent|citation/.test(body.toString()))
+    .map((take) => ({ take, text: textDeltas(plainEvents(take)) }))
+    .filter(({ text }) => text.length > 1);
+  const [nearest] = streams.sort((a, b) => Math.abs(a.text.length - length) - Math.abs(b.text.length - length));
+  if (!nearest) throw new Error("No recording is a stream of plain text");
+  return nearest;
+}
+
+/** The first delta stands as the same JSON string in Bedrock's frame and in the client's event. */
+function sampler(
+  target: Target,
+  job: Job,
+  take: Take,
+  firstDelta: string,
+  { perSecond, delays }: Case,
+): (seconds: number) => Promise<number[]> {
+  const check = checker(target, job, [take]);
+  const marker = Buffer.from(JSON.stringify(firstDelta));
+  return async (seconds: number): Promise<number[]> => {
+    const samples: number[] = [];
+    await openLoop(perSecond, seconds, async () => {
+      const sentAt = performance.now();
+      const response = await post(target, job);
+      const [chunks, arrivals]: [Uint8Array[], number[]] = [[], []];
+      for await (const chunk of response.body ?? []) {
+        chunks.push(chunk);
+        if (arrivals.length > 0 || Buffer.concat(chunks).includes(marker)) arrivals.push(performance.now());
+      }
+      check(response.status, Buffer.concat(chunks));
+      samples.push(...delays(sentAt, arrivals));
+    });
+    return samples;
+  };
+}
+
+async function measure(name: Name, upstream: Upstream, options: Options): Promise<Row[]> {
+  await using relay = await startRelay(upstream.url);
+  await using gateway = await startGateway(upstream.env, gatewayOptions(options, name));
+  const targets = [{ ...relay, name: "direct", url: upstream.url }, relay, gateway];
+  const load: Case = CASES[name];
+  const { take, text } = await nearestTextStream(load.deltas);
+  const job = jobOf(burst({ text }), LANES.chat);
+  upstream.play([take], load.paceMs ? every(load.paceMs) : undefined);
+  const samplers = targets.map((target) => sampler(target, job, take, text[0] as string, load));
+  const timing = timingOf(options, load.paceMs ? { ...TIMING, warmUpSecs: 1, roundSecs: 1 } : TIMING);
+  const results = await interleave(samplers, timing);
+  const at = (target: number, share: number): number =>
+    median((results[target] ?? []).map((round) => percentile(round, share)));
+  return targets.map((target, index) => {
+    const added = at(index, 0.99) - at(0, 0.99);
+    return {
+      delay: name,
+      "requests/s": load.perSecond,
+      through: target.name,
+      "p50 ms": at(index, 0.5),
+      "p99 ms": at(index, 0.99),
+      ...(index > 0 && { "added p50": at(index, 0.5) - at(0, 0.5), "added p99": added }),
+      target: target === gateway && !load.paceMs ? atMost(added, MAX_ADDED_P99_MS) : undefined,
+    };
+  });
+}
+
+export async function latency(options: Options): Promise<Table[]> {
+  await using upstream = new Upstream();
+  const rows: Row[] = [];
+  for (const name of chosen(Object.keys(CASES) as Name[], options))
+    rows.push(...(await measure(name, upstream, options)));
+  const note = `Chat streams in an open loop, replaying ${recordingsLabel()}. Between tokens, the upstream waits 20 ms.`;
+  return [{ title: "Latency", note, rows }];
+}
