@@ -63,7 +63,11 @@ async function startTeams({ config, log, apiKey }: FeatureContext, adminKey: str
     observer: {
       ended(exchange): void {
         const { caller } = exchange;
-        if (caller instanceof Account) caller.settle(exchange);
+        if (caller instanceof Account) {
+          caller.settle(exchange);
+          exchange.logFields ??= {};
+          exchange.logFields.key_id = caller.id;
+        }
         if (caller.id && (exchange.model || exchange.error)) ledger.record(exchange);
       },
     },

@@ -81,7 +81,9 @@ test("a model of unknown price is closed to keys with a budget", async () => {
   const body = { model: "acme.unpriced-v1" };
   expect(await team.outcome(await team.createKey({ budget_usd: 100 }), body)).toBe("403 model_not_allowed");
   expect(await team.outcome(await team.createKey({ tpm: 100 }), body)).toBe(200);
-  expect(team.logs("chat completed")).toMatchObject([{ cost_usd: null, cache_savings_usd: null }]);
+  expect(team.logs("chat completed")).toMatchObject([
+    { cost_usd: null, cache_savings_usd: null, key_id: expect.stringMatching(/^key_/) },
+  ]);
   expect(await team.usage("group_by=model&model=acme.unpriced-v1")).toMatchObject([
     { requests: 1, unpriced_requests: 1, cost_usd: null, cache_savings_usd: null },
   ]);

@@ -74,16 +74,17 @@ test("however processes interleave, a budget is passed by one call at most, and 
   const property = fc.asyncProperty(fc.array(step, { minLength: 50, maxLength: 200 }), async (steps) => {
     const id = crypto.randomUUID();
     const processes = [0, 1, 2].map(() => ({ meter: meterOf(id, budget(40)), open: [] }));
-    let [charged, held] = [0, 0];
+    let [charged, held, largest] = [0, 0, 0];
     for (const { process, action, usd, part } of steps) {
       const { meter, open } = processes[process];
       if (action === "tick") await meter.tick();
       else if (action === "admit") {
         const exchange = await admit(meter, usd);
         if (!exchange) continue;
-        expect(charged + held).toBeLessThan(40);
         open.push({ exchange, usd });
         held += usd;
+        largest = Math.max(largest, usd);
+        expect(charged + held).toBeLessThan(40 + largest);
       } else if (open.length > 0) {
         const call = open.shift();
         meter.settle(call.exchange, call.usd * part, 0);

@@ -56,7 +56,7 @@ export function showCharts(groups, { from, to, step, unit }) {
       value: (_plot, _drawn, _series, at) => format(values[rank][at]),
       ...(isSum
         ? { fill: colour, width: 0, points: { show: false }, paths: uPlot.paths.bars({ size: [0.75, 40] }) }
-        : { width: 1.75, points: { show: true, size: 3, fill: colour } }),
+        : { width: 1.75, points: { show: true, size: 4, fill: colour } }),
     }));
     chart.unit.textContent = isSum ? ` per ${unit}` : "";
     chart.plot?.destroy();
@@ -65,6 +65,7 @@ export function showCharts(groups, { from, to, step, unit }) {
       height: HEIGHT,
       // The ledger's days are UTC days.
       tzDate: unit === "day" ? (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC") : undefined,
+      padding: [14, 10, 0, 0],
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       scales: {
         x: { range: [times[0] - step / 2, times.at(-1) + step / 2] },

@@ -35,4 +35,5 @@ export const percent = formatter({ style: "percent", maximumFractionDigits: 1 })
 export const dollars = (usd) => (usd && Math.abs(usd) < 0.01 ? fractions(usd) : cents(usd));
 
 /** @type {(ms: number | null) => string} */
-export const duration = (ms) => (ms == null ? "–" : ms < 1000 ? `${count(ms)} ms` : `${count(ms / 1000)} s`);
+export const duration = (ms) =>
+  ms == null ? "–" : ms < 1000 ? `${count(ms < 10 ? ms : Math.round(ms))} ms` : `${count(ms / 1000)} s`;

@@ -58,7 +58,7 @@ async function revoke({ id, name }) {
 
 /** @type {(key: Key) => (Node | string)[]} */
 function budgetOf({ spent_usd: spent, budget_usd: budget, budget_period: period }) {
-  const per = period === "total" ? "" : ` this ${period}`;
+  const per = { day: " today", week: " this week", month: " this month", total: "" }[period];
   if (budget === null) return [`${dollars(spent)}${per}, no limit`];
   const meter = element("meter", { max: budget, high: budget * 0.8, value: spent });
   return [meter, `${dollars(spent)} of ${dollars(budget)}${per}`];

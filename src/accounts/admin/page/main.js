@@ -36,7 +36,7 @@ function fetchUsage(groups, more) {
  */
 function chooseRange([oldest]) {
   const age = oldest ? (Date.now() - Date.parse(oldest.created_at)) / 1000 : Infinity;
-  const fitting = RANGES.slice(0, MONTH).findIndex(({ step, steps }) => age < step * steps * 2);
+  const fitting = RANGES.slice(0, MONTH).findIndex(({ step, steps }) => age < step * (steps - 1));
   $("#range").selectedIndex = fitting < 0 ? MONTH : fitting;
   isRangeChosen = true;
 }
