@@ -25,4 +25,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - run: pipx install cfn-lint
       - run: bash .ci/run

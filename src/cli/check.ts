@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { type Config, loadConfig } from "../config/config.ts";
-import type { Environment } from "../config/read-settings.ts";
+import { configDirectory, type Environment } from "../config/read-settings.ts";
 import { SETTING_NAMES, type SettingName, type Settings, SettingsSchema } from "../config/settings.ts";
 import { NO_KEY } from "../gateway.ts";
 import { columns } from "./columns.ts";
@@ -16,7 +16,7 @@ export function check(env: Environment): boolean {
     problems.push({ level: "error", message: NO_KEY });
 
   console.log(`Settings (* differs from the default)\n${columns(SETTING_NAMES.map((name) => row(name, settings)))}\n`);
-  console.log(`Files\n${columns(fileRows(config, env.CONFIG_DIR?.trim() || "config"))}\n`);
+  console.log(`Files\n${columns(fileRows(config, configDirectory(env)))}\n`);
   for (const { level, message } of problems) console.error(`${level === "warn" ? "warning" : level}: ${message}`);
   const isValid = problems.every(({ level }) => level !== "error");
   console.log(isValid ? "The configuration is valid." : "The configuration has errors.");

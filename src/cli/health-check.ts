@@ -1,4 +1,4 @@
-import { type Environment, readSettings } from "../config/read-settings.ts";
+import { configDirectory, type Environment, readSettings } from "../config/read-settings.ts";
 
 const TIMEOUT_MS = 3000;
 const LOOPBACK_OF = new Map([
@@ -8,7 +8,7 @@ const LOOPBACK_OF = new Map([
 
 /** For a container's health check, where there is no curl. */
 export async function isHealthy(env: Environment): Promise<boolean> {
-  const { BIND_ADDR, PORT } = readSettings(env, env.CONFIG_DIR?.trim() || "config", []);
+  const { BIND_ADDR, PORT } = readSettings(env, configDirectory(env), []);
   const host = LOOPBACK_OF.get(BIND_ADDR) ?? BIND_ADDR;
   const url = `http://${host.includes(":") ? `[${host}]` : host}:${PORT}/health`;
   // The operator's proxy is for the way out.
