@@ -91,6 +91,7 @@ function partOf({ text, image, document }: Block): object {
   if (image) return { type: "input_image", image_url: urlOf(image, `image/${image.format}`), detail: "auto" };
   if (!document) throw unsupported("messages", "this model takes no audio or video");
   const filename = `${document.name}.${document.format}`;
+  // Only the extension is looked at; no file is opened.
   const url = urlOf(document, Bun.file(filename).type.split(";", 1)[0] as string);
   return document.source.bytes
     ? { type: "input_file", filename, file_data: url }

@@ -1,3 +1,4 @@
+import { deserialize, serialize } from "node:v8";
 import type { Settings } from "../../config/settings.ts";
 import { GatewayError } from "../../conversation/errors.ts";
 import type { Exchange } from "../../inference/exchange.ts";
@@ -15,8 +16,15 @@ export interface Turn {
   input: Item[];
 }
 
-/** A value is this, the time at which it was written, a line break, and JSON. Any other format counts as absent. */
-const FORMAT = "1 ";
+/** Stored as a structured clone, which for an agent's history takes a fifth of the time that JSON in UTF-8 does. */
+interface Stored<Value> {
+  format: number;
+  writtenAt: number;
+  value: Value;
+}
+
+/** A value in any other format counts as absent. */
+const FORMAT = 1;
 /** A value that is read for a new turn is written again once this part of its lifetime is over. */
 const RENEWAL_AGE = 0.25;
 const FOREIGN_ID = /^[\w-]{1,128}$/;
@@ -36,18 +44,18 @@ export class Archive {
 
   /** Stores the turn before the call: the stream then need not hold it, and a store that is down costs no tokens. */
   async begin(id: string, turn: Turn): Promise<Save> {
-    await this.#put(turnKey(id), JSON.stringify(turn));
+    await this.#put(turnKey(id), turn);
     return this.#saver(id);
   }
 
   /** The JSON of a response. */
-  async response(id: string): Promise<Buffer | undefined> {
-    const value = isResponseId(id) ? await this.#get(id) : undefined;
-    return value?.subarray(value.indexOf("\n") + 1);
+  async response(id: string): Promise<string | undefined> {
+    return isResponseId(id) ? (await this.#get<string>(id))?.value : undefined;
   }
 
   async output(id: string): Promise<Item[] | undefined> {
-    return isResponseId(id) ? (await this.#use<{ output: Item[] }>(id))?.output : undefined;
+    const json = isResponseId(id) ? await this.#use<string>(id) : undefined;
+    return json && JSON.parse(json).output;
   }
 
   async turn(id: string): Promise<Turn | undefined> {
@@ -75,34 +83,37 @@ export class Archive {
     });
     return async (json, output) => {
       const foreign = output.filter((item) => FOREIGN_ID.test(item.id ?? "") && !responseIdOf(item.id));
-      await Promise.all([this.#put(id, json), ...foreign.map((item) => this.#put(pointerKey(item.id), `"${id}"`))]);
+      await Promise.all([this.#put(id, json), ...foreign.map((item) => this.#put(pointerKey(item.id), id))]);
       isSaved = true;
     };
   }
 
   /** Reads a value as context, and keeps it alive for as long as its conversation goes on. */
   async #use<Value>(key: string): Promise<Value | undefined> {
-    const value = await this.#get(key);
-    if (!value) return undefined;
+    const stored = await this.#get<Value>(key);
+    if (!stored) return undefined;
     const { MAX_BODY_SIZE_MB, RESPONSE_STORE_TTL_SECS } = this.settings;
-    this.#bytesRead += value.length;
     if (this.#bytesRead > MAX_BODY_SIZE_MB * 2 ** 20)
       throw new GatewayError("context_length_exceeded", `The stored context is larger than ${MAX_BODY_SIZE_MB} MB.`);
-    const headerEnd = value.indexOf("\n");
-    const json = value.toString("utf8", headerEnd + 1);
-    const age = unixTime() - Number(value.toString("utf8", FORMAT.length, headerEnd));
-    if (age > RESPONSE_STORE_TTL_SECS * RENEWAL_AGE) await this.#put(key, json);
-    return JSON.parse(json);
+    if (unixTime() - stored.writtenAt > RESPONSE_STORE_TTL_SECS * RENEWAL_AGE) await this.#put(key, stored.value);
+    return stored.value;
   }
 
-  async #get(key: string): Promise<Buffer | undefined> {
+  async #get<Value>(key: string): Promise<Stored<Value> | undefined> {
     const bytes = await this.store.get(this.exchange.caller.id, key);
-    const value = bytes && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-    return value?.toString("utf8", 0, FORMAT.length) === FORMAT ? value : undefined;
+    if (!bytes) return undefined;
+    this.#bytesRead += bytes.length;
+    try {
+      const stored: Stored<Value> = deserialize(bytes);
+      return stored.format === FORMAT ? stored : undefined;
+    } catch {
+      // A replica on a newer runtime may have written it.
+      return undefined;
+    }
   }
 
-  #put(key: string, json: string): Promise<void> {
-    return this.store.put(this.exchange.caller.id, key, Buffer.from(`${FORMAT}${unixTime()}\n${json}`));
+  #put(key: string, value: unknown): Promise<void> {
+    return this.store.put(this.exchange.caller.id, key, serialize({ format: FORMAT, writtenAt: unixTime(), value }));
   }
 
   #delete(key: string): Promise<boolean> {

@@ -106,7 +106,7 @@ export class Draft {
   }
 }
 
-function responsesUsage(usage: Usage): object {
+export function responsesUsage(usage: Usage): object {
   return {
     input_tokens: usage.prompt,
     input_tokens_details: { cached_tokens: usage.cacheRead, cache_write_tokens: usage.cacheWrite },

@@ -48,7 +48,7 @@ export class ResponsesStreamEncoder implements StreamEncoder {
     const block = this.#block as ReplyBlock;
     if (event.type === "native") this.#forward(event, out);
     else if (event.type === "start") this.#start(event, out);
-    else if (event.type === "citation") block.citations = [...(block.citations ?? []), event.citation];
+    else if (event.type === "citation") block.citations?.push(event.citation);
     else if (event.type === "end") Object.assign(block, { signature: event.signature, redacted: event.redacted });
     else if (event.type === "failure") this.#fail(event, out);
     else {
@@ -69,7 +69,7 @@ export class ResponsesStreamEncoder implements StreamEncoder {
     this.#settle("completed");
     this.#announce(out);
     const { draft } = this;
-    this.#block = { ...start, text: "" };
+    this.#block = { ...start, text: "", citations: [] };
     if (draft.compacts) return;
     this.#events = new ItemEvents(draft.itemOf(this.#block, "in_progress"), draft.output.length, this.#writer, out);
   }

@@ -5,6 +5,7 @@ import { type Route, type RouteContext, route } from "../../server/route.ts";
 import { openAiError } from "../dialects.ts";
 import type { Services } from "../services.ts";
 import { Archive } from "./archive.ts";
+import { compact } from "./compact.ts";
 import { decodeResponses } from "./decode.ts";
 import { Draft } from "./draft.ts";
 import { echoedFields } from "./echo.ts";
@@ -27,6 +28,14 @@ export function responsesRoutes(services: Services): Route[] {
       summary: "OpenAI Responses",
       body: ResponsesRequestSchema,
       handle: (context, body) => create(services, context, body, archiveOf(context)),
+    }),
+    route({
+      ...COMMON,
+      method: "POST",
+      path: "/responses/compact",
+      summary: "Replaces a history by its summary",
+      body: ResponsesRequestSchema,
+      handle: (context, body) => context.respond.json(compact(services, context.exchange, body, archiveOf(context))),
     }),
     route({
       ...COMMON,

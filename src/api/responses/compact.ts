@@ -1,0 +1,43 @@
+import { badRequest } from "../../conversation/errors.ts";
+import { conversationLane } from "../../inference/conversation-lane.ts";
+import type { Exchange } from "../../inference/exchange.ts";
+import { newId, unixTime } from "../openai-fields.ts";
+import type { Services } from "../services.ts";
+import type { Archive } from "./archive.ts";
+import { compactionItem } from "./compaction.ts";
+import { decodeResponses, inputOf } from "./decode.ts";
+import { isMessage } from "./decode-items.ts";
+import { responsesUsage } from "./draft.ts";
+import { resolveHistory } from "./history.ts";
+import { newResponseId } from "./ids.ts";
+import type { Item, ResponsesRequest } from "./schema.ts";
+
+/** Gives the input for the next request: what the user said, and a summary of everything. Nothing is stored. */
+export async function compact(
+  { config, inference, downloads }: Services,
+  exchange: Exchange,
+  given: ResponsesRequest,
+  archive: Archive,
+): Promise<string> {
+  const body = { ...given, stream: false, input: [...inputOf(given), { type: "compaction_trigger" }] };
+  const { items } = await resolveHistory(body, archive);
+  if (items.length === 1) throw badRequest("input", "is required");
+  const { conversation } = decodeResponses(body, items);
+  await downloads.fill(conversation, exchange);
+  const lane = conversationLane(conversation, config, exchange.caller);
+  const { blocks, finish } = await inference.complete(exchange, body.model || config.settings.DEFAULT_MODEL, lane);
+  const summary = blocks.map(({ kind, text }) => (kind === "text" ? text : "")).join("");
+  const kept = items.filter((item) => isMessage(item) && item.role === "user").map(wholeMessage);
+  return JSON.stringify({
+    id: newResponseId(),
+    object: "response.compaction",
+    created_at: unixTime(),
+    output: [...kept, compactionItem(newId("cmp_"), summary)],
+    usage: responsesUsage(finish.usage),
+  });
+}
+
+function wholeMessage({ id, role, content }: Item): Item {
+  const parts = typeof content === "string" ? [{ type: "input_text", text: content }] : content;
+  return { id: id ?? newId("msg_"), type: "message", status: "completed", role, content: parts };
+}
