@@ -1,6 +1,30 @@
-import type { Route } from "../../server/route.ts";
+import { conversationLane } from "../../inference/conversation-lane.ts";
+import { type Route, route } from "../../server/route.ts";
+import { openAiError } from "../dialects.ts";
 import type { Services } from "../services.ts";
+import { decodeCompletions, promptOf } from "./decode.ts";
+import { CompletionStreamEncoder, encodeCompletion } from "./encode.ts";
+import { CompletionsRequestSchema } from "./schema.ts";
 
-export function completionsRoutes(_services: Services): Route[] {
-  return [];
+export function completionsRoutes({ config, inference }: Services): Route[] {
+  return [
+    route({
+      api: "completions",
+      method: "POST",
+      path: "/completions",
+      summary: "OpenAI Completions",
+      dialect: openAiError,
+      body: CompletionsRequestSchema,
+      handle({ exchange, respond }, body) {
+        const prompt = promptOf(body);
+        const lane = conversationLane(decodeCompletions(body, prompt), config, exchange.caller);
+        const model = body.model || config.settings.DEFAULT_MODEL;
+        const includeUsage = Boolean(body.stream_options) && body.stream_options?.include_usage !== false;
+        const shape = { model, echo: body.echo ? prompt : "", includeUsage };
+        if (body.stream)
+          return respond.stream(inference.open(exchange, model, lane), new CompletionStreamEncoder(shape));
+        return respond.json(inference.complete(exchange, model, lane).then((reply) => encodeCompletion(reply, shape)));
+      },
+    }),
+  ];
 }

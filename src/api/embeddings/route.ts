@@ -1,6 +1,26 @@
-import type { Route } from "../../server/route.ts";
+import { embed } from "../../inference/embeddings.ts";
+import { type Route, route } from "../../server/route.ts";
+import { openAiError } from "../dialects.ts";
 import type { Services } from "../services.ts";
+import { decodeEmbeddings } from "./decode.ts";
+import { base64Vector, encodeEmbeddings } from "./encode.ts";
+import { EmbeddingsRequestSchema } from "./schema.ts";
 
-export function embeddingsRoutes(_services: Services): Route[] {
-  return [];
+export function embeddingsRoutes({ config, inference }: Services): Route[] {
+  return [
+    route({
+      api: "embeddings",
+      method: "POST",
+      path: "/embeddings",
+      summary: "OpenAI Embeddings",
+      dialect: openAiError,
+      body: EmbeddingsRequestSchema,
+      async handle({ exchange, respond }, body) {
+        const name = body.model || config.settings.DEFAULT_EMBEDDING_MODEL;
+        const encode = body.encoding_format === "base64" ? base64Vector : (vector: Buffer): Buffer => vector;
+        const vectors = embed({ ...(await decodeEmbeddings(body)), name, encode }, exchange, inference, config);
+        return respond.json(vectors.then((all) => encodeEmbeddings(all, name, exchange.usage?.prompt ?? 0)));
+      },
+    }),
+  ];
 }

@@ -1,31 +1,11 @@
-import { type Static, Type } from "@sinclair/typebox";
 import type { Block } from "../../conversation/conversation.ts";
 import { unsupported } from "../../conversation/errors.ts";
 import { type MediaLabel, mediaFromBase64, mediaFromUrl } from "../../conversation/media.ts";
 import { checked } from "../../server/body.ts";
 import { markCache } from "../bedrock-fields.ts";
-import { CacheControl, Flag, maybe, Text } from "../schema-parts.ts";
 import { toolInput } from "../tool-input.ts";
-
-const BlockSchema = Type.Object({
-  type: Text,
-  text: maybe(Text),
-  source: maybe(
-    Type.Union([Type.Object({ type: Text, media_type: maybe(Text), data: maybe(Text), url: maybe(Text) }), Text]),
-  ),
-  title: maybe(Text),
-  id: maybe(Text),
-  name: maybe(Text),
-  input: Type.Optional(Type.Unknown()),
-  tool_use_id: maybe(Text),
-  content: Type.Optional(Type.Unknown()),
-  is_error: Flag,
-  thinking: maybe(Text),
-  signature: maybe(Text),
-  data: maybe(Text),
-  cache_control: CacheControl,
-});
-type AnthropicBlock = Static<typeof BlockSchema>;
+import { type AnthropicBlock, BlockSchema } from "./schema.ts";
+import { upstreamToolId } from "./tool-id.ts";
 
 /** Decodes one of Anthropic's content blocks. Some clients send these to Chat too. */
 export function decodeAnthropicBlock(given: unknown, param: string): Block {
@@ -42,13 +22,25 @@ function decodeByType(block: AnthropicBlock, param: string): Block {
     case "image":
       return decodeSource(block, { param, kind: "image" });
     case "document":
-      return decodeSource(block, { param, kind: "file", name: block.title ?? undefined });
+      return decodeDocument(block, param);
+    case "search_result":
+      return { text: quoted(block, block.content, param) };
+    case "tool_reference":
+      return { text: toolAvailable(block.tool_name) };
+    case "compaction":
+      return { text: textOf(block.content, param) };
     case "tool_use":
-      return { toolUse: { toolUseId: block.id ?? "", name: block.name ?? "", input: toolInput(block.input) } };
+      return {
+        toolUse: { toolUseId: upstreamToolId(block.id), name: block.name ?? "", input: toolInput(block.input) },
+      };
     case "tool_result": {
       const content = decodeResultContent(block.content, `${param}.content`);
       return {
-        toolResult: { toolUseId: block.tool_use_id ?? "", content, status: block.is_error ? "error" : undefined },
+        toolResult: {
+          toolUseId: upstreamToolId(block.tool_use_id),
+          content,
+          status: block.is_error ? "error" : undefined,
+        },
       };
     }
     case "thinking":
@@ -58,8 +50,38 @@ function decodeByType(block: AnthropicBlock, param: string): Block {
     case "redacted_thinking":
       return { reasoningContent: { redactedContent: block.data ?? "" } };
     default:
+      // What a server tool did earlier in the conversation.
+      if (/_tool_(use|result)$/.test(block.type)) return { text: JSON.stringify(block, withoutOpaqueParts) };
       throw unsupported(`${param}.type`, "is not a kind of content that Bedrock takes");
   }
+}
+
+export function toolAvailable(name: string | null | undefined): string {
+  return `The tool ${name} is now available.`;
+}
+
+function withoutOpaqueParts(key: string, value: unknown): unknown {
+  return key === "cache_control" || key.startsWith("encrypted_") ? undefined : value;
+}
+
+function decodeDocument(block: AnthropicBlock, param: string): Block {
+  const { source, title, context } = block;
+  if (typeof source === "object" && source?.type === "content") return { text: quoted(block, source.content, param) };
+  const decoded = decodeSource(block, { param, kind: "file", name: title ?? undefined });
+  if (decoded.document && context) decoded.document.context = context;
+  return decoded;
+}
+
+/** A source that is made of text blocks, for which Converse has no form that every model takes. */
+function quoted({ type, title, source }: AnthropicBlock, content: unknown, param: string): string {
+  const label = JSON.stringify([title, source].filter((part) => typeof part === "string").join(", "));
+  return `<${type} name=${label}>\n${textOf(content, param)}\n</${type}>`;
+}
+
+function textOf(content: unknown, param: string): string {
+  const texts = decodeResultContent(content, `${param}.content`).map(({ text }) => text);
+  if (texts.includes(undefined)) throw unsupported(`${param}.content`, "may hold only text for this model");
+  return texts.join("\n");
 }
 
 function decodeSource({ source }: AnthropicBlock, label: MediaLabel): Block {
@@ -77,5 +99,10 @@ function decodeSource({ source }: AnthropicBlock, label: MediaLabel): Block {
 function decodeResultContent(content: unknown, param: string): Block[] {
   if (content === undefined || content === null) return [];
   if (!Array.isArray(content)) return [{ text: typeof content === "string" ? content : JSON.stringify(content) }];
-  return content.map((part, index) => decodeAnthropicBlock(part, `${param}[${index}]`));
+  return content.map((part, index) => {
+    const { cache, ...block } = decodeAnthropicBlock(part, `${param}[${index}]`);
+    if (block.toolUse || block.toolResult || block.reasoningContent)
+      throw unsupported(`${param}[${index}].type`, "cannot stand inside another block");
+    return block;
+  });
 }

@@ -1,7 +1,53 @@
-import { Type } from "@sinclair/typebox";
+import { type Static, Type } from "@sinclair/typebox";
 import builtin from "../../../config/embeddings.toml" with { type: "text" };
+import { Count, Name, oneOf, Table } from "../schema-parts.ts";
+import { ConfigError } from "../tidy.ts";
 import type { TomlFile } from "../toml-file.ts";
 
-const Schema = Type.Object({});
+/** docs/embeddings.md says what each key does. */
+const FormatSchema = Type.Object({
+  request: Table,
+  vectors_key: Name,
+  tokens_key: Type.Optional(Name),
+  batch_size: Type.Optional(Count),
+  max_characters: Type.Optional(Count),
+  default_dimensions: Type.Optional(Count),
+  dimensions: Type.Optional(Type.Array(Count)),
+  spellings: Type.Optional(Type.Record(Type.String(), Name)),
+});
+export type EmbeddingFormat = Static<typeof FormatSchema>;
 
-export const EMBEDDINGS_FILE: TomlFile<typeof Schema> = { name: "embeddings.toml", builtin, schema: Schema };
+const EntrySchema = Type.Object({
+  model_id: Type.String({ minLength: 1, lowerCase: true }),
+  display_name: Type.Optional(Type.String()),
+  family: Type.String({ minLength: 1, lowerCase: true }),
+  ...Type.Partial(FormatSchema).properties,
+});
+
+const EmbeddingsSchema = Type.Partial(
+  Type.Object({
+    extends: oneOf(["builtin"]),
+    family: Type.Record(Type.String(), FormatSchema),
+    model: Type.Array(EntrySchema),
+  }),
+);
+export type EmbeddingsFile = Static<typeof EmbeddingsSchema>;
+
+export const EMBEDDINGS_FILE: TomlFile<typeof EmbeddingsSchema> = {
+  name: "embeddings.toml",
+  builtin,
+  schema: EmbeddingsSchema,
+  layer,
+};
+
+/** An entry for a built-in model keeps what is known about it, so an id and a family are enough. */
+function layer(base: EmbeddingsFile, own: EmbeddingsFile): EmbeddingsFile {
+  const family = { ...base.family, ...own.family };
+  const known = base.model ?? [];
+  const listed = own.model?.map((entry) => {
+    if (!Object.hasOwn(family, entry.family))
+      throw new ConfigError(`${entry.model_id}: family must be one of ${Object.keys(family).join(", ")}`);
+    return { ...known.find((one) => one.model_id === entry.model_id && one.family === entry.family), ...entry };
+  });
+  return { family, model: listed && !own.extends ? listed : [...(listed ?? []), ...known] };
+}

@@ -1,7 +1,53 @@
-import { Type } from "@sinclair/typebox";
+import { type Static, Type } from "@sinclair/typebox";
 import builtin from "../../../config/messages.toml" with { type: "text" };
+import { EFFORTS } from "../../conversation/conversation.ts";
+import { Name, Names, oneOf } from "../schema-parts.ts";
 import type { TomlFile } from "../toml-file.ts";
 
-const Schema = Type.Object({});
+/** docs/messages.md says what each one holds. */
+const LISTS = {
+  betas: Names,
+  fields: Names,
+  roles: Names,
+  tool_types: Names,
+  tool_fields: Names,
+  context_edits: Names,
+  thinking_types: Names,
+  thinking_fields: Names,
+  thinking_displays: Names,
+  efforts: Type.Array(oneOf(EFFORTS)),
+};
+export type AllowlistName = keyof typeof LISTS;
 
-export const MESSAGES_FILE: TomlFile<typeof Schema> = { name: "messages.toml", builtin, schema: Schema };
+const EntrySchema = Type.Object({
+  match: Type.String({ minLength: 1, lowerCase: true }),
+  deny: Type.Optional(Names),
+  ...Type.Partial(Type.Object(LISTS)).properties,
+});
+
+const MessagesSchema = Type.Partial(
+  Type.Object({
+    extends: oneOf(["builtin"]),
+    anthropic_version: Name,
+    blocks: Type.Record(Type.String(), Names),
+    beta_of: Type.Record(Type.String(), Name),
+    model: Type.Array(EntrySchema),
+  }),
+);
+export type MessagesFile = Static<typeof MessagesSchema>;
+
+export const MESSAGES_FILE: TomlFile<typeof MessagesSchema> = {
+  name: "messages.toml",
+  builtin,
+  schema: MessagesSchema,
+  layer: (base, own) => (own.extends ? extend(base, own) : { ...base, ...own }),
+};
+
+function extend(base: MessagesFile, own: MessagesFile): MessagesFile {
+  return {
+    anthropic_version: own.anthropic_version ?? base.anthropic_version,
+    blocks: { ...base.blocks, ...own.blocks },
+    beta_of: { ...base.beta_of, ...own.beta_of },
+    model: [...(base.model ?? []), ...(own.model ?? [])],
+  };
+}

@@ -77,6 +77,9 @@ export const MessagesRequest = closed({
     thinking: Json,
     output_config: Json,
     context_management: Json,
+    "amazon-bedrock-guardrailConfig": closed(
+      optional({ tagSuffix: Text, streamProcessingMode: choice("SYNCHRONOUS", "ASYNCHRONOUS") }),
+    ),
     metadata: closed(optional({ user_id: anything })),
   }),
 });

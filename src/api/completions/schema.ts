@@ -1,0 +1,24 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { BEDROCK_FIELDS } from "../bedrock-fields.ts";
+import { AnyObject, Flag, ModelName, maybe, Stop, Temperature, Text, TokenLimit, TopP } from "../schema-parts.ts";
+
+const Choices = maybe(Type.Integer({ minimum: 1 }));
+
+export const CompletionsRequestSchema = Type.Object({
+  model: ModelName,
+  prompt: Type.Union([Text, Type.Array(Type.Unknown(), { minItems: 1 })]),
+  suffix: maybe(Text),
+  echo: Flag,
+  stream: Flag,
+  stream_options: maybe(Type.Object({ include_usage: Flag })),
+  max_tokens: TokenLimit,
+  temperature: Temperature,
+  top_p: TopP,
+  stop: Stop,
+  n: Choices,
+  best_of: Choices,
+  logprobs: maybe(Type.Union([Type.Integer(), Type.Boolean()])),
+  logit_bias: maybe(AnyObject),
+  ...BEDROCK_FIELDS,
+});
+export type CompletionsRequest = Static<typeof CompletionsRequestSchema>;

@@ -1,0 +1,93 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { oneOf } from "../../config/schema-parts.ts";
+import { BEDROCK_FIELDS } from "../bedrock-fields.ts";
+import {
+  AnyObject,
+  CacheControl,
+  Flag,
+  MAX_MESSAGES,
+  MAX_TOOLS,
+  ModelName,
+  maybe,
+  StopSequences,
+  Temperature,
+  Text,
+  TokenLimit,
+  TopP,
+} from "../schema-parts.ts";
+
+const Anything = Type.Optional(Type.Unknown());
+
+/** One loose shape for all kinds of block, which the decoders tell apart by `type`. */
+export const BlockSchema = Type.Object({
+  type: Text,
+  text: maybe(Text),
+  source: maybe(
+    Type.Union([
+      Type.Object({ type: Text, media_type: maybe(Text), data: maybe(Text), url: maybe(Text), content: Anything }),
+      Text,
+    ]),
+  ),
+  title: maybe(Text),
+  context: maybe(Text),
+  id: maybe(Text),
+  name: maybe(Text),
+  input: Anything,
+  tool_use_id: maybe(Text),
+  tool_name: maybe(Text),
+  tool: maybe(Type.Object({ name: maybe(Text), definition: Anything })),
+  content: Anything,
+  is_error: Flag,
+  thinking: maybe(Text),
+  signature: maybe(Text),
+  data: maybe(Text),
+  cache_control: CacheControl,
+});
+export type AnthropicBlock = Static<typeof BlockSchema>;
+
+const Content = maybe(Type.Union([Text, Type.Array(BlockSchema)]));
+export type Content = Static<typeof Content>;
+
+export const ToolSchema = Type.Object({
+  type: maybe(Text),
+  name: maybe(Text),
+  description: maybe(Text),
+  input_schema: maybe(AnyObject),
+  strict: Flag,
+  defer_loading: Flag,
+  cache_control: CacheControl,
+});
+
+const OutputFormat = maybe(Type.Object({ type: oneOf(["json_schema"]), schema: AnyObject }));
+
+const MessageSchema = Type.Object({
+  role: oneOf(["user", "assistant", "system"]),
+  content: Content,
+  output_config: maybe(Type.Object({ effort: maybe(Text) })),
+  clear_at: maybe(Text),
+});
+
+export const MessagesRequestSchema = Type.Object({
+  model: ModelName,
+  messages: Type.Array(MessageSchema, { minItems: 1, maxItems: MAX_MESSAGES }),
+  system: Content,
+  max_tokens: TokenLimit,
+  stream: Flag,
+  temperature: Temperature,
+  top_p: TopP,
+  top_k: maybe(Type.Integer()),
+  stop_sequences: maybe(StopSequences),
+  tools: maybe(Type.Array(ToolSchema, { maxItems: MAX_TOOLS })),
+  tool_choice: maybe(
+    Type.Object({ type: oneOf(["auto", "any", "tool", "none"]), name: maybe(Text), disable_parallel_tool_use: Flag }),
+  ),
+  thinking: maybe(AnyObject),
+  output_config: maybe(Type.Object({ effort: maybe(Text), format: OutputFormat })),
+  output_format: OutputFormat,
+  context_management: maybe(Type.Object({ edits: maybe(Type.Array(Type.Object({ type: Text }))) })),
+  cache_control: CacheControl,
+  anthropic_beta: maybe(Type.Union([Type.Array(Text), Text])),
+  mcp_servers: maybe(Type.Array(Type.Unknown())),
+  ...BEDROCK_FIELDS,
+});
+export type MessagesRequest = Static<typeof MessagesRequestSchema>;

@@ -1,0 +1,63 @@
+import type { Config } from "../../config/config.ts";
+import type { Block, Conversation, Tool } from "../../conversation/conversation.ts";
+import { badRequest, unsupported } from "../../conversation/errors.ts";
+import type { Model } from "../../models/model.ts";
+import { reasoningFromThinking } from "../../policy/client-thinking.ts";
+import { Allowlist } from "../../policy/native/allowlist.ts";
+import { isCustomTool, type NativeBlock, type NativeRequest, partsOf } from "../../policy/native/request.ts";
+import { askedReasoning } from "../../policy/native/thinking.ts";
+import { markCache } from "../bedrock-fields.ts";
+import { decodeAnthropicBlock } from "./blocks.ts";
+
+/** For a model that is not called in Anthropic's format. A system turn stays in its place, as user text. */
+export function toConversation(request: NativeRequest, model: Model, config: Config): Conversation {
+  const { system, messages, tools, thinking, effort, contextEdits, betas, given, ...shared } = request;
+  // On Anthropic's own models an effort does not turn thinking on. On the others it means nothing else.
+  const effortAlone = effort && !model.capabilities.has("native_messages");
+  return {
+    ...shared,
+    system: decodeBlocks(system, "system"),
+    messages: messages.map(({ role, content }, index) => ({
+      role: role === "assistant" ? role : "user",
+      content: decodeBlocks(content, `messages[${index}].content`),
+    })),
+    tools: decodeTools(request),
+    reasoning:
+      askedReasoning(request, new Allowlist(config.files.messages, model)) ??
+      (effortAlone ? reasoningFromThinking({}, { effort }) : undefined),
+  };
+}
+
+function decodeBlocks(blocks: NativeBlock[], param: string): Block[] {
+  return blocks.map((block, index) => decodeAnthropicBlock(block, `${param}[${index}]`));
+}
+
+/** A deferred tool is offered once the conversation has named it, or at once if only the server could find it. */
+function decodeTools(request: NativeRequest): Tool[] {
+  const isSearch = ({ type }: { type?: string | null }): boolean => type?.startsWith("tool_search_tool") === true;
+  const defers = request.tools.some((tool) => tool.defer_loading) && !request.tools.some(isSearch);
+  const named = defers ? namedTools(request) : undefined;
+  const tools: Tool[] = [];
+  for (const [index, tool] of request.tools.entries()) {
+    const { name, description, input_schema, strict } = tool;
+    if (isCustomTool(tool)) {
+      if (!name) throw badRequest(`tools[${index}].name`, "is required");
+      const inputSchema = { json: input_schema ?? {} };
+      if (!tool.defer_loading || !named || named.has(name))
+        tools.push({
+          toolSpec: { name, description: description ?? undefined, inputSchema, strict: strict ?? undefined },
+        });
+    } else if (!isSearch(tool)) {
+      const problem = `${tool.type?.slice(0, 64)} is not a tool that Bedrock offers for this model and request`;
+      throw unsupported(`tools[${index}].type`, problem);
+    }
+    markCache(tools, tool.cache_control);
+  }
+  return tools;
+}
+
+function namedTools({ messages, toolChoice }: NativeRequest): Set<unknown> {
+  const blocks = messages.flatMap(({ content }) => content.flatMap((block) => [block, ...partsOf(block)]));
+  const named = new Set<unknown>(blocks.map(({ tool_name, name }) => tool_name ?? name));
+  return typeof toolChoice === "object" ? named.add(toolChoice.name) : named;
+}

@@ -1,0 +1,109 @@
+import type { NativeEvent, ReplySink } from "../conversation/events.ts";
+import type { Usage } from "../conversation/usage.ts";
+import { BytePattern } from "./byte-pattern.ts";
+import { bedrockError, brokenReply } from "./errors.ts";
+import { FrameDecoder } from "./frames.ts";
+import { type GuardrailVerdict, guardrailIntervened } from "./messages-reply.ts";
+import { type MessagesUsage, NO_TOKENS, usageOfMessages } from "./messages-usage.ts";
+import { parseReplyJson, type ReplyReader } from "./reader.ts";
+
+interface StreamEvent extends GuardrailVerdict {
+  type?: string;
+  message?: { usage?: MessagesUsage };
+  delta?: { stop_reason?: string | null };
+  usage?: MessagesUsage;
+  error?: { type?: string; message?: string };
+}
+
+const DELTA = "content_block_delta";
+const PAYLOAD_HEAD = '{"bytes":"';
+/** These 30 bytes make whole base64 groups, so a delta is known before it is decoded. */
+const USUAL_DELTA = new BytePattern(PAYLOAD_HEAD + btoa(`{"type":"${DELTA}",`));
+/** What surrounds the text of a usual delta. */
+const DELTA_OVERHEAD = JSON.stringify({ type: DELTA, index: 0, delta: { type: "text_delta", text: "" } }).length;
+const QUOTE = 0x22;
+const CLOSING_BRACE = 0x7d;
+
+const ERROR_STATUSES = new Map([
+  ["invalid_request_error", 400],
+  ["rate_limit_error", 429],
+  ["overloaded_error", 529],
+]);
+
+/** Reads InvokeModel's stream in the Messages format. Each frame holds one event in base64; deltas are never parsed. */
+export class MessagesStreamReader implements ReplyReader {
+  readonly #frames = new FrameDecoder(this.#onFrame.bind(this));
+  /** `message_start` waits for content, since until a client has seen something the call can be made again. */
+  #held: NativeEvent | undefined;
+  #started = false;
+  #intervened = false;
+  #reason: string | undefined;
+  #usage: MessagesUsage | undefined;
+
+  constructor(private readonly sink: ReplySink) {}
+
+  push(chunk: Buffer): void {
+    this.#frames.push(chunk);
+  }
+
+  end(): void {
+    this.#frames.end();
+  }
+
+  usageSoFar(): Usage {
+    return { ...usageOfMessages(this.#usage), estimated: true };
+  }
+
+  #onFrame(type: string, bytes: Buffer, start: number, end: number, words: DataView): void {
+    if (type !== "chunk") return;
+    if (this.#started && USUAL_DELTA.isWithin(words, start, end)) {
+      const from = start + PAYLOAD_HEAD.length;
+      const data = Buffer.from(bytes.toString("latin1", from, Math.min(bytes.indexOf(QUOTE, from), end)), "base64");
+      if (data[data.length - 1] === CLOSING_BRACE) {
+        this.#forward(DELTA, data);
+        return;
+      }
+    }
+    const payload = parseReplyJson<{ bytes?: string }>(bytes.toString("utf8", start, end));
+    this.#onEvent(parseReplyJson<StreamEvent>(Buffer.from(String(payload.bytes), "base64").toString()));
+  }
+
+  #onEvent(event: StreamEvent): void {
+    const { type, message, delta, error } = event;
+    if (type === "error")
+      throw bedrockError(error?.type, String(error?.message ?? ""), ERROR_STATUSES.get(error?.type ?? ""));
+    if (type === "ping") return;
+    this.#intervened ||= guardrailIntervened(event);
+    if (type === "message_start" && message) {
+      this.#count(message.usage);
+      message.usage ??= NO_TOKENS;
+      this.#started = true;
+      this.#held = { type: "native", name: type, data: Buffer.from(JSON.stringify(event)) };
+      return;
+    }
+    if (!this.#started || !/^\w+$/.test(type ?? "")) throw brokenReply("is not a Messages stream");
+    if (type === "message_delta" && delta) {
+      this.#count(event.usage);
+      event.usage ??= NO_TOKENS;
+      if (this.#intervened) delta.stop_reason = "refusal";
+      this.#reason = delta.stop_reason ?? this.#reason;
+    }
+    const reason = this.#intervened ? "guardrail_intervened" : this.#reason;
+    if (type === "message_stop" && !reason) throw brokenReply("ended before it was complete");
+    this.#forward(type as string, Buffer.from(JSON.stringify(event)));
+    if (type === "message_stop" && reason) this.sink({ type: "finish", reason, usage: usageOfMessages(this.#usage) });
+  }
+
+  /** A later count replaces an earlier one. */
+  #count(usage: MessagesUsage | undefined): void {
+    if (!usage) return;
+    this.#usage = { ...this.#usage, ...Object.fromEntries(Object.entries(usage).filter(([, n]) => n !== null)) };
+  }
+
+  #forward(name: string, data: Buffer): void {
+    if (this.#held) this.sink(this.#held);
+    this.#held = undefined;
+    const outputBytes = name === DELTA ? Math.max(1, data.length - DELTA_OVERHEAD) : 0;
+    this.sink({ type: "native", name, data, outputBytes });
+  }
+}

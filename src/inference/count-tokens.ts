@@ -1,0 +1,90 @@
+import { brokenReply } from "../bedrock/errors.ts";
+import { parseReplyJson } from "../bedrock/reader.ts";
+import { modelPath } from "../bedrock/transport.ts";
+import type { Config } from "../config/config.ts";
+import { GatewayError } from "../conversation/errors.ts";
+import { encodeJson, type JsonObject } from "../conversation/json.ts";
+import { normaliseUsage } from "../conversation/usage.ts";
+import type { Model } from "../models/model.ts";
+import { translateNative } from "../policy/native/translate.ts";
+import { translate } from "../policy/translate.ts";
+import { Exchange } from "./exchange.ts";
+import type { Inference } from "./inference.ts";
+import type { UpstreamCall } from "./lane.ts";
+import type { MessagesCall } from "./messages-lane.ts";
+
+const DEADLINE_MS = 5000;
+const FREE = { inputTokens: 0, maxTokens: 0 };
+
+/** Bedrock's count where it gives one at once, else an estimate: a client that gets an error sends billed probes. */
+export async function countTokens(
+  asked: MessagesCall,
+  exchange: Exchange,
+  inference: Inference,
+  config: Config,
+): Promise<number> {
+  const model = await inference.model(exchange, asked.name);
+  const { input, estimate } = countInput(asked, model, config);
+  await inference.admit(exchange, model, FREE);
+  exchange.bill(normaliseUsage({}));
+  let counted: number | undefined;
+  if (model.capabilities.has("native_messages")) {
+    const call = countCall(model, input, (tokens) => {
+      counted = tokens;
+    });
+    const single = new SingleTry(exchange.id, exchange.api, exchange.request, []);
+    const deadline = setTimeout(() => single.giveUp(), DEADLINE_MS);
+    exchange.onCancel(() => single.giveUp());
+    await inference.complete(single, asked.name, () => call).catch(() => undefined);
+    clearTimeout(deadline);
+  }
+  if (exchange.cancelled) throw exchange.cancelled;
+  exchange.logFields = { ...exchange.logFields, count_estimated: counted === undefined };
+  return counted ?? estimate;
+}
+
+/** The upstream call's own exchange, so that giving up on it does not fail the client's. It never waits for a retry. */
+class SingleTry extends Exchange {
+  giveUp(): void {
+    this.cancel(new GatewayError("upstream_timeout", "Bedrock gave no count."));
+  }
+
+  override onCancel(listener: (reason: GatewayError) => void): void {
+    if (this.retries > 0) this.giveUp();
+    super.onCancel(listener);
+  }
+}
+
+function countInput(
+  { request, decode }: MessagesCall,
+  model: Model,
+  config: Config,
+): { input: JsonObject; estimate: number } {
+  const native = model.capabilities.has("native_messages") && translateNative(request, model, config);
+  if (typeof native === "object") {
+    const body = encodeJson(native.body);
+    return { input: { invokeModel: { body: body.toString("base64") } }, estimate: native.media.likelyTokensOf(body) };
+  }
+  const { request: translated, media } = translate(decode(model), model, config);
+  const { messages, system, toolConfig, additionalModelRequestFields } = translated;
+  const converse = { messages, system, toolConfig, additionalModelRequestFields };
+  return { input: { converse }, estimate: media.likelyTokensOf(encodeJson(converse)) };
+}
+
+/** Bedrock counts only under the bare foundation id. */
+function countCall(model: Model, input: JsonObject, onCount: (tokens: number) => void): UpstreamCall {
+  return {
+    ...FREE,
+    request: { service: "runtime", path: modelPath(model.matchId, "count-tokens"), body: encodeJson({ input }) },
+    streamed: false,
+    read: (sink) => ({
+      push(chunk: Buffer): void {
+        const { inputTokens } = parseReplyJson(chunk.toString());
+        if (typeof inputTokens !== "number") throw brokenReply("holds no count");
+        onCount(inputTokens);
+        sink({ type: "finish", reason: "complete", usage: normaliseUsage({}) });
+      },
+      end(): void {},
+    }),
+  };
+}

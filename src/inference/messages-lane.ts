@@ -1,0 +1,60 @@
+import { guardrailField, optionHeaders } from "../bedrock/invoke-options.ts";
+import { messagesReplyReader } from "../bedrock/messages-reply.ts";
+import { MessagesStreamReader } from "../bedrock/messages-stream.ts";
+import { modelPath } from "../bedrock/transport.ts";
+import type { Config } from "../config/config.ts";
+import type { Conversation } from "../conversation/conversation.ts";
+import { encodeJson } from "../conversation/json.ts";
+import type { Model } from "../models/model.ts";
+import { bedrockOptions } from "../policy/bedrock-options.ts";
+import type { NativeRequest } from "../policy/native/request.ts";
+import { type NativeTranslation, translateNative } from "../policy/native/translate.ts";
+import { conversationLane } from "./conversation-lane.ts";
+import type { Caller } from "./exchange.ts";
+import type { Lane, UpstreamCall } from "./lane.ts";
+
+export interface MessagesCall {
+  /** The model, as the client named it. */
+  name: string;
+  request: NativeRequest;
+  /** The request for a model that is not called in Anthropic's format. */
+  decode(model: Model): Conversation;
+}
+
+/** InvokeModel for a model that speaks Messages itself; for any other, and for what needs repair, a Conversation. */
+export function messagesLane({ request, decode }: MessagesCall, config: Config, caller: Caller): Lane {
+  return (model) => {
+    const native = model.capabilities.has("native_messages") ? translateNative(request, model, config) : undefined;
+    if (typeof native === "object") return invokeCall(request, native, model, config, caller);
+    const call = conversationLane(decode(model), config, caller)(model);
+    if (native) call.trace = { ...call.trace, repairs: [`used Converse: ${native}`, ...(call.trace?.repairs ?? [])] };
+    return call;
+  };
+}
+
+function invokeCall(
+  { stream, messages, options: asked }: NativeRequest,
+  { body: fields, notes, cache, thinkingBudget, media }: NativeTranslation,
+  model: Model,
+  config: Config,
+  caller: Caller,
+): UpstreamCall {
+  const options = bedrockOptions(asked, config.settings, caller.name);
+  const body = encodeJson(Object.assign(fields, guardrailField(options, stream)));
+  const path = modelPath(model.callId, stream ? "invoke-with-response-stream" : "invoke");
+  return {
+    request: { service: "runtime", path, body, headers: optionHeaders(options) },
+    streamed: stream,
+    read: (sink) => (stream ? new MessagesStreamReader(sink) : messagesReplyReader(sink)),
+    conversationKey: () => messages[0]?.content.map(({ text }) => text ?? "").join("") ?? "",
+    inputTokens: media.likelyTokensOf(body),
+    maxTokens: fields.max_tokens,
+    hasClientMarkers: cache.clientMarked,
+    trace: {
+      repairs: notes,
+      cache: cache.decisions,
+      cachePoints: cache.points.map(({ place }) => place),
+      thinkingBudget,
+    },
+  };
+}
