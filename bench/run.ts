@@ -12,12 +12,22 @@ import { startup } from "./suites/startup.ts";
 import { streams } from "./suites/streams.ts";
 import { type Options, progress, type Suite } from "./suites/suite.ts";
 import { tls } from "./suites/tls.ts";
+import { translation } from "./suites/translation.ts";
 import { width } from "./suites/width.ts";
 
-export const SUITES = { cpu, apis, width, tls, accounts, latency, streams, startup, bill, soak } satisfies Record<
-  string,
-  Suite
->;
+export const SUITES = {
+  cpu,
+  apis,
+  width,
+  tls,
+  accounts,
+  latency,
+  streams,
+  startup,
+  translation,
+  bill,
+  soak,
+} satisfies Record<string, Suite>;
 type Name = keyof typeof SUITES;
 
 /** A suite that fails does not stop the others, but the run then exits with 1. */

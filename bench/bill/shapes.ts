@@ -76,7 +76,9 @@ export const SHAPES = {
     steps: () => edited(agentLoop(), ({ turns }, at) => ({ turns: [...turns, reminder(`${at}`)] })),
   },
   "reasoning-loop": { steps: () => agentLoop({ reasons: true }) },
-  screenshots: { steps: () => agentLoop({ after: (at) => [user("The screen now.", [noisePng(2000, `${at}`)])] }) },
+  screenshots: {
+    steps: () => agentLoop({ after: (at) => (at % 2 ? [user("The screen now.", [noisePng(2000, `${at}`)])] : []) }),
+  },
   "shared-system": { steps: () => conversations(6) },
   "single-questions": { steps: () => conversations(TURNS) },
   "one-document": {

@@ -23,7 +23,7 @@ interface Scene {
 
 const SCENES: Record<string, Scene> = {
   greeting: { question: "Say hello.", script: scriptOf({ text: words(5) }) },
-  text: { question: "Explain tides in 50 words.", script: scriptOf({ text: words(50) }) },
+  text: { question: "Explain tides in 40 words.", script: scriptOf({ text: words(40) }) },
   tool: {
     question: "Call tool_0 on a file.",
     tool: true,

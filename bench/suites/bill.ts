@@ -47,6 +47,7 @@ async function paid(
 export async function bill(options: Options): Promise<Table[]> {
   await using cleanUp = new AsyncDisposableStack();
   const simulator = cleanUp.adopt(startSimulator(), (started) => started.stop());
+  await using gateway = await startGateway(simulator.env, { binary: options.binary });
   const rows: Row[] = [];
   const failures: string[] = [];
   for (const name of chosen(Object.keys(SHAPES) as (keyof typeof SHAPES)[], options)) {
@@ -59,8 +60,6 @@ export async function bill(options: Options): Promise<Table[]> {
     // Only Chat carries reasoning for a client that sends none back.
     const clients: Record<string, Client> = steps[0]?.prompt.reasons ? { chat } : { chat, responses, messages };
     for (const [api, client] of Object.entries(clients)) {
-      // A new gateway, so that nothing it has seen of one run helps the next.
-      await using gateway = await startGateway(simulator.env, { binary: options.binary });
       ratios[api] = (await paid(steps, client, model, gateway, simulator)) / least;
     }
     const worst = Math.max(...Object.values(ratios));

@@ -1,6 +1,7 @@
 import { plainEvents, textDeltas } from "../recordings/plain-decoder.ts";
 import { recordedStreams, recordingsLabel } from "../recordings/recording.ts";
 import { atMost, type Row, type Table } from "../report/table.ts";
+import { arrivals, type TimedChunk } from "../rig/arrivals.ts";
 import { interleave, type Timing } from "../rig/compare.ts";
 import { checker, openLoop, post } from "../rig/load.ts";
 import { median, percentile } from "../rig/statistics.ts";
@@ -19,8 +20,8 @@ interface Case {
   paceMs?: number;
   /** The recording with about this many deltas is replayed. */
   deltas: number;
-  /** From the times at which a request left and each chunk of text arrived. */
-  delays(sentAt: number, arrivals: number[]): number[];
+  /** From the times at which a request left and each delta arrived. */
+  delays(sentAt: number, times: number[]): number[];
 }
 
 const CASES = {
@@ -29,7 +30,7 @@ const CASES = {
     perSecond: 100,
     paceMs: 20,
     deltas: 40,
-    delays: (_, arrivals) => arrivals.slice(1).map((time, at) => time - (arrivals[at] as number)),
+    delays: (_, times) => times.slice(1).map((time, at) => time - (times[at] as number)),
   },
 } satisfies Record<string, Case>;
 type Name = keyof typeof CASES;
@@ -44,28 +45,23 @@ async function nearestTextStream(length: number): Promise<{ take: Take; text: st
   return nearest;
 }
 
-/** The first delta stands as the same JSON string in Bedrock's frame and in the client's event. */
 function sampler(
   target: Target,
   job: Job,
   take: Take,
-  firstDelta: string,
-  { perSecond, delays }: Case,
+  text: string[],
+  load: Case,
 ): (seconds: number) => Promise<number[]> {
   const check = checker(target, job, [take]);
-  const marker = Buffer.from(JSON.stringify(firstDelta));
-  return async (seconds: number): Promise<number[]> => {
+  return async (seconds) => {
     const samples: number[] = [];
-    await openLoop(perSecond, seconds, async () => {
+    await openLoop(load.perSecond, seconds, async () => {
       const sentAt = performance.now();
       const response = await post(target, job);
-      const [chunks, arrivals]: [Uint8Array[], number[]] = [[], []];
-      for await (const chunk of response.body ?? []) {
-        chunks.push(chunk);
-        if (arrivals.length > 0 || Buffer.concat(chunks).includes(marker)) arrivals.push(performance.now());
-      }
-      check(response.status, Buffer.concat(chunks));
-      samples.push(...delays(sentAt, arrivals));
+      const chunks: TimedChunk[] = [];
+      for await (const bytes of response.body ?? []) chunks.push({ bytes, time: performance.now() });
+      check(response.status, Buffer.concat(chunks.map(({ bytes }) => bytes)));
+      samples.push(...load.delays(sentAt, arrivals(chunks, text)));
     });
     return samples;
   };
@@ -79,7 +75,7 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
   const { take, text } = await nearestTextStream(load.deltas);
   const job = jobOf(burst({ text }), LANES.chat);
   upstream.play([take], load.paceMs ? every(load.paceMs) : undefined);
-  const samplers = targets.map((target) => sampler(target, job, take, text[0] as string, load));
+  const samplers = targets.map((target) => sampler(target, job, take, text, load));
   const timing = timingOf(options, load.paceMs ? { ...TIMING, warmUpSecs: 1, roundSecs: 1 } : TIMING);
   const results = await interleave(samplers, timing);
   const at = (target: number, share: number): number =>
@@ -92,7 +88,8 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
       through: target.name,
       "p50 ms": at(index, 0.5),
       "p99 ms": at(index, 0.99),
-      ...(index > 0 && { "added p50": at(index, 0.5) - at(0, 0.5), "added p99": added }),
+      "added p50": at(index, 0.5) - at(0, 0.5),
+      "added p99": added,
       target: target === gateway && !load.paceMs ? atMost(added, MAX_ADDED_P99_MS) : undefined,
     };
   });

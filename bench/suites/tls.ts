@@ -8,7 +8,6 @@ import { startGateway, startRelay } from "../rig/targets.ts";
 import { Upstream } from "../rig/upstream.ts";
 import { jobOf, type Workload } from "../workloads/job.ts";
 import { LANES } from "../workloads/lanes.ts";
-import { words } from "../workloads/prose.ts";
 import { WORKLOADS } from "../workloads/workloads.ts";
 import { BRISK, chosen, gatewayOptions, type Options, timingOf } from "./suite.ts";
 
@@ -16,7 +15,7 @@ const CASES = {
   small: WORKLOADS.small,
   agent: WORKLOADS.agent,
   /** 200 streams that all end before the next 200 begin, so the pool must keep them idle. */
-  waves: () => ({ ...WORKLOADS.paced(), reply: { text: words(20) }, unit: "stream" }),
+  waves: () => ({ ...WORKLOADS.paced(20), unit: "stream" }),
 } satisfies Record<string, () => Workload>;
 type Name = keyof typeof CASES;
 
@@ -53,6 +52,6 @@ export async function tls(options: Options): Promise<Table[]> {
   for (const name of chosen(Object.keys(CASES) as Name[], options)) {
     rows.push(await measure(name, upstream, { NODE_EXTRA_CA_CERTS: cert }, options));
   }
-  const note = "CPU time for one request over HTTPS. Each connection is a handshake; one for each client is the least.";
+  const note = "CPU time for one request over HTTPS. Each connection is a handshake; one for each client is enough.";
   return [{ title: "TLS upstream", note, rows }];
 }

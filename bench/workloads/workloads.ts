@@ -29,7 +29,13 @@ export function argumentDeltas(deltas: string[]): string[] {
 export const WORKLOADS = {
   small,
   burst: () => burst({ text: words(500) }),
-  paced: () => ({ prompt: oneLine(true), reply: { text: words(100) }, clients: 200, paceMs: 20, unit: "delta" }),
+  paced: (deltas = 100) => ({
+    prompt: oneLine(true),
+    reply: { text: words(deltas) },
+    clients: 200,
+    paceMs: 20,
+    unit: "delta",
+  }),
   agent: () => agent(),
   "tool-deltas": () => burst({ toolArguments: argumentDeltas(words(498)) }, { ...oneLine(true), tools: tools(1) }),
   "reasoning-deltas": () => burst({ reasoning: words(490), text: words(10) }, { ...oneLine(true), reasons: true }),

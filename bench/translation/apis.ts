@@ -1,0 +1,67 @@
+import { decodeChat } from "../../src/api/chat/decode.ts";
+import { ChatStreamEncoder } from "../../src/api/chat/encode-stream.ts";
+import { replyShape } from "../../src/api/chat/reply-shape.ts";
+import { ChatRequestSchema } from "../../src/api/chat/schema.ts";
+import { decodeRequest } from "../../src/api/messages/decode.ts";
+import { MessagesStreamEncoder } from "../../src/api/messages/encode-stream.ts";
+import { MessagesRequestSchema } from "../../src/api/messages/schema.ts";
+import { toConversation } from "../../src/api/messages/to-conversation.ts";
+import { decodeResponses, inputOf } from "../../src/api/responses/decode.ts";
+import { Draft } from "../../src/api/responses/draft.ts";
+import { echoedFields } from "../../src/api/responses/echo.ts";
+import { ResponsesStreamEncoder } from "../../src/api/responses/encode-stream.ts";
+import { ResponsesRequestSchema } from "../../src/api/responses/schema.ts";
+import { loadConfig } from "../../src/config/config.ts";
+import type { Conversation } from "../../src/conversation/conversation.ts";
+import { Catalog } from "../../src/models/catalog.ts";
+import { ModelResolver } from "../../src/models/resolver.ts";
+import type { NativeRequest } from "../../src/policy/native/request.ts";
+import { parseBody } from "../../src/server/body.ts";
+import type { StreamEncoder } from "../../src/server/event-stream.ts";
+import { Log } from "../../src/telemetry/log.ts";
+import { chat } from "../clients/chat.ts";
+import type { Client } from "../clients/client.ts";
+import { messages } from "../clients/messages.ts";
+import { responses } from "../clients/responses.ts";
+import { CLAUDE } from "../workloads/lanes.ts";
+
+export const config = loadConfig({});
+// Never started, so it needs no source.
+const catalog = new Catalog(undefined as never, config.settings, new Log(config.settings, () => {}));
+export const model = await new ModelResolver(config, catalog).resolve(CLAUDE);
+
+export const decodeNative = (text: string): NativeRequest =>
+  decodeRequest(parseBody(text, MessagesRequestSchema), new Headers());
+
+interface Api {
+  client: Client;
+  decode(text: string): { conversation: Conversation; newEncoder(): StreamEncoder };
+}
+
+/** What each API's route does on the way to Converse and back, without the server around it. */
+export const APIS: Record<string, Api> = {
+  chat: {
+    client: chat,
+    decode(text) {
+      const body = parseBody(text, ChatRequestSchema);
+      const conversation = decodeChat(body);
+      return { conversation, newEncoder: () => new ChatStreamEncoder(replyShape(body, conversation, config.settings)) };
+    },
+  },
+  responses: {
+    client: responses,
+    decode(text) {
+      const body = parseBody(text, ResponsesRequestSchema);
+      const { conversation, clientTools, compacts } = decodeResponses(body, inputOf(body));
+      const newDraft = (): Draft => new Draft(echoedFields(body, CLAUDE), clientTools, compacts);
+      return { conversation, newEncoder: () => new ResponsesStreamEncoder(newDraft(), undefined) };
+    },
+  },
+  messages: {
+    client: messages,
+    decode: (text) => ({
+      conversation: toConversation(decodeNative(text), model, config),
+      newEncoder: () => new MessagesStreamEncoder({ model: CLAUDE }),
+    }),
+  },
+};

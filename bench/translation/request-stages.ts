@@ -1,0 +1,75 @@
+import { BedrockRuntimeClient, ConverseCommand, type ConverseCommandInput } from "@aws-sdk/client-bedrock-runtime";
+import { SignatureV4 } from "@smithy/signature-v4";
+import { Signer } from "../../src/bedrock/signer.ts";
+import { modelPath } from "../../src/bedrock/transport.ts";
+import { encodeJson } from "../../src/conversation/json.ts";
+import { repair } from "../../src/conversation/repair/repair.ts";
+import { translateNative } from "../../src/policy/native/translate.ts";
+import { translate } from "../../src/policy/translate.ts";
+import { DEFAULT_CREDENTIALS as credentials } from "../../src/simulator/index.ts";
+import { messages } from "../clients/messages.ts";
+import { CLAUDE } from "../workloads/lanes.ts";
+import { agentPrompt } from "../workloads/prompts.ts";
+import { APIS, config, decodeNative, model } from "./apis.ts";
+import { mustEqual, type Stage } from "./stage.ts";
+
+const region = "us-west-2";
+const unit = "200 KB request";
+
+/** It serialises, and then neither signs nor sends. */
+const sdk = new BedrockRuntimeClient({
+  region,
+  credentials,
+  defaultsMode: "standard",
+  signer: { sign: async (request) => request },
+  requestHandler: { handle: async () => ({ response: { statusCode: 200, headers: {}, body: Buffer.from("{}") } }) },
+});
+
+async function signing(body: Buffer, size: string): Promise<Stage> {
+  const [host, path, signingDate] = ["127.0.0.1", modelPath(CLAUDE, "converse"), new Date()];
+  const signer = new Signer("bedrock", region);
+  const smithy = new SignatureV4({
+    credentials,
+    region,
+    service: "bedrock",
+    sha256: sdk.config.sha256,
+    applyChecksum: false,
+  });
+  const request = { method: "POST", protocol: "http:", hostname: host, path, headers: { host }, body };
+  const ours = (): unknown =>
+    signer.sign({ method: "POST", host, path, body }, credentials, +signingDate).authorization;
+  const run = async (): Promise<unknown> => (await smithy.sign(request, { signingDate })).headers.authorization;
+  mustEqual("signature", ours(), await run());
+  return { name: "sign", of: "every API", unit: size, ours, usual: { way: "@smithy/signature-v4", run } };
+}
+
+export async function requestStages(): Promise<Stage[]> {
+  const prompt = agentPrompt(40);
+  const stages = Object.entries(APIS).flatMap(([of, { client, decode }]): Stage[] => {
+    const text = JSON.stringify(client.request(prompt, CLAUDE));
+    const { conversation } = decode(text);
+    const { request } = translate(conversation, model, config);
+    mustEqual(`last result on ${of}`, request.messages.at(-1)?.content[0]?.toolResult?.content, [
+      { text: prompt.turns.at(-1)?.text },
+    ]);
+    const command = (): ConverseCommand => new ConverseCommand({ modelId: CLAUDE, ...request } as ConverseCommandInput);
+    return [
+      { name: "decode", ours: () => decode(text), usual: { way: "JSON.parse alone", run: () => JSON.parse(text) } },
+      { name: "repair", ours: () => repair(conversation, { capabilities: model.capabilities, notes: new Set() }) },
+      { name: "repair and policy", ours: () => translate(conversation, model, config) },
+      {
+        name: "serialise",
+        ours: () => encodeJson(request),
+        usual: { way: "the SDK's send, unsigned", run: () => sdk.send(command()) },
+      },
+    ].map((stage) => ({ ...stage, of, unit }));
+  });
+  const text = JSON.stringify(messages.request(prompt, CLAUDE));
+  const native = decodeNative(text);
+  return [
+    ...stages,
+    { name: "repair and policy", of: "messages to Invoke", unit, ours: () => translateNative(native, model, config) },
+    await signing(Buffer.from(text), unit),
+    await signing(Buffer.from(text.slice(0, 200)), "200 B request"),
+  ];
+}
