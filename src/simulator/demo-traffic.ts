@@ -12,27 +12,26 @@ const TEAMS = [
 type Team = (typeof TEAMS)[number];
 
 const MARK = "[demo traffic]";
+const SENTENCE = "This reply is simulated. ";
 
 /** Longer and slower replies for the traffic below, and readable pacing for everyone else's. */
 export function demoScript({ raw }: SimulatedRequest): Script {
   if (!raw.includes(MARK)) return { paceMs: 25 };
   const size = Bun.hash.crc32(raw) % 60;
-  return { delayMs: 20 + size, blocks: [{ text: ["This reply is simulated. ".repeat(20 + size)] }] };
+  return { delayMs: 20 + size, blocks: [{ text: [SENTENCE.repeat(20 + size)] }] };
 }
 
 /** Creates a few keys and holds conversations with them, through the gateway's own API, as an operator's teams would. */
 export async function sendDemoTraffic(url: string, adminKey: string): Promise<void> {
-  const post = (path: string, key: string, body: object): Promise<Response> =>
-    fetch(url + path, {
+  async function post(path: string, key: string, body: object, succeeds = true): Promise<string> {
+    const response = await fetch(url + path, {
       method: "POST",
       headers: { authorization: `Bearer ${key}`, "content-type": "application/json" },
       body: JSON.stringify(body),
     });
-
-  async function json<Shape>(path: string, key: string, body: object): Promise<Shape> {
-    const response = await post(path, key, body);
-    if (!response.ok) throw new Error(`POST ${path} answered ${response.status}: ${await response.text()}`);
-    return (await response.json()) as Shape;
+    const text = await response.text();
+    if (response.ok !== succeeds) throw new Error(`POST ${path} answered ${response.status}: ${text}`);
+    return text;
   }
 
   async function converse({ model, turns, rules }: Team, key: string, topic: number): Promise<void> {
@@ -40,17 +39,17 @@ export async function sendDemoTraffic(url: string, adminKey: string): Promise<vo
     const messages: object[] = [{ role: "system", content: system }];
     for (let turn = 1; turn <= turns; turn++) {
       messages.push({ role: "user", content: `Topic ${topic}, step ${turn}. ${"Here is more context. ".repeat(150)}` });
-      const reply = await json<{ choices: { message: object }[] }>("/v1/chat/completions", key, { model, messages });
-      messages.push(...reply.choices.map(({ message }) => message));
+      await post("/v1/chat/completions", key, { model, messages, stream: turns > 1 });
+      messages.push({ role: "assistant", content: SENTENCE.repeat(40) });
     }
   }
 
   async function run(team: Team): Promise<void> {
-    const { key } = await json<{ key: string }>("/admin/keys", adminKey, team.key);
+    const { key } = JSON.parse(await post("/admin/keys", adminKey, team.key));
     await Promise.all(Array.from({ length: team.conversations }, (_, topic) => converse(team, key, topic)));
     // One mistake each, so that the page has errors to show.
     const messages = [{ role: "user", content: "Hello" }];
-    await (await post("/v1/chat/completions", key, { model: `${team.key.name}-typo`, messages })).bytes();
+    await post("/v1/chat/completions", key, { model: `${team.key.name}-typo`, messages }, false);
   }
 
   await Promise.all(TEAMS.map(run));
