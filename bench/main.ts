@@ -26,9 +26,8 @@ program
   .addOption(new Option("--profile", "write a CPU profile of the gateway for each case").conflicts("binary"))
   .option("--binary", "build the binary and measure it instead of the source")
   .addOption(new Option("--portkey", "add Portkey to cpu, in a network with only loopback").conflicts("peer"))
-  .option("--peer <url>", "add a running gateway to cpu; it is called at <url>/v1/…")
+  .option("--peer <url>", "add a running gateway to cpu; it is called below <url>/v1 with the key in PEER_KEY")
   .option("--peer-pid <pid>", "the process whose CPU time counts as the peer's", positive)
-  .option("--peer-key <key>", "the peer's API key", "none")
   .option("--upstream-port <port>", "the loopback port at which the peer expects Bedrock", positive)
   .action((names, options) => {
     if (options.peer && !(options.peerPid && options.upstreamPort))

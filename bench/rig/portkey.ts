@@ -1,5 +1,4 @@
-import { mkdirSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { homedir, networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { $ } from "bun";
 import { startServer } from "./process.ts";
@@ -7,16 +6,17 @@ import { headersFor, type OwnTarget } from "./targets.ts";
 import type { Upstream } from "./upstream.ts";
 
 export const PORTKEY_VERSION = "1.15.2";
-const DIRECTORY = join(tmpdir(), `gateway-bench-portkey-${process.getuid?.()}`);
+const DIRECTORY = join(homedir(), ".cache/bedrock-gateway/portkey");
 
 export async function installPortkey(): Promise<void> {
-  mkdirSync(DIRECTORY, { recursive: true, mode: 0o700 });
   await Bun.write(join(DIRECTORY, "package.json"), "{}");
   await $`${process.execPath} add --ignore-scripts @portkey-ai/gateway@${PORTKEY_VERSION}`.cwd(DIRECTORY).quiet();
 }
 
 /** It listens on every interface without a key, so it may run only where loopback is the only one. */
 export async function startPortkey({ url, env }: Upstream): Promise<OwnTarget> {
+  if (Object.keys(networkInterfaces()).some((name) => name !== "lo"))
+    throw new Error("Portkey would be reachable from outside");
   const script = join(DIRECTORY, "node_modules/@portkey-ai/gateway/build/start-server.js");
   const server = await startServer((port) => [process.execPath, script, `--port=${port}`, "--headless"], {});
   const headers = {

@@ -17,8 +17,10 @@ const TARGETS = {
 };
 type Name = keyof typeof TARGETS;
 
-function givenPeer({ peer, peerPid, peerKey }: Options): Target | undefined {
-  return peer && peerPid ? { name: "peer", url: peer, pid: peerPid, headers: headersFor(peerKey) } : undefined;
+function givenPeer({ peer, peerPid }: Options): Target | undefined {
+  return peer && peerPid
+    ? { name: "peer", url: peer, pid: peerPid, headers: headersFor(process.env.PEER_KEY ?? "none") }
+    : undefined;
 }
 
 async function measure(name: Name, upstream: Upstream, options: Options): Promise<Row> {

@@ -14,7 +14,6 @@ export interface Options {
   portkey?: boolean;
   peer?: string;
   peerPid?: number;
-  peerKey: string;
   upstreamPort?: number;
   minutes: number;
 }

@@ -6,7 +6,7 @@ import { cpuMicroseconds } from "../rig/usage.ts";
 import type { Stage } from "../translation/stage.ts";
 import { type Options, timingOf } from "./suite.ts";
 
-const TIMING: Timing = { warmUpSecs: 0.2, rounds: 3, roundSecs: 0.1 };
+const TIMING: Timing = { warmUpSecs: 0.4, rounds: 3, roundSecs: 0.1 };
 
 async function microsecondsEach(run: () => unknown, seconds: number): Promise<number> {
   const [before, deadline] = [cpuMicroseconds(process.pid), performance.now() + seconds * 1000];

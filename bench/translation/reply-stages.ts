@@ -59,7 +59,7 @@ function encodings(takes: Take[]): Stage[] {
     );
     const values = streams.flatMap((stream) => jsonValues(stream, true));
     const run = (): unknown => values.map((value) => Buffer.from(`data: ${JSON.stringify(value)}\n\n`));
-    const usual = { way: "JSON.stringify of each event", run };
+    const usual = { way: "JSON.stringify of ready events", run };
     return { name: "SSE encode", of, ...perFrame(takes), ours: () => replies.map(encode), usual };
   });
 }
