@@ -76,7 +76,7 @@ export class Account implements Caller {
 
   #claim(exchange: Exchange, model: Model, { inputTokens, maxTokens }: Estimate, requests: number): Claim {
     const { budget_usd, tpm } = this.record;
-    if (inputTokens === 0 || (budget_usd ?? tpm) === null) {
+    if ((inputTokens === 0 && !maxTokens) || (budget_usd ?? tpm) === null) {
       const need = { ...NOTHING, requests };
       return { need, likely: () => need };
     }

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { describeEachStore } from "../stores/each-store.ts";
-import { eventually } from "../support/harness.ts";
+import { eventually, SONNET } from "../support/harness.ts";
 import { COST, startTeam, tally, times, USAGE } from "./team.ts";
 
 const SPENT = "429 insufficient_quota";
@@ -108,4 +108,18 @@ test("counting tokens needs no budget", async () => {
   const body = { model: "us.anthropic.claude-sonnet-4-5-20250929-v1:0", messages: [{ role: "user", content: "Hi" }] };
   expect((await team.send(key, "POST", "/v1/messages/count_tokens", body)).status).toBe(200);
   expect((await team.send(key, "POST", "/v1/messages", { ...body, max_tokens: 9 })).status).toBe(429);
+});
+
+test.each([
+  ["/v1/embeddings", { model: "cohere.embed-english-v3", input: ["one", "two"] }],
+  ["/v1/messages", { model: SONNET, max_tokens: 9, stream: true, messages: [{ role: "user", content: "Hi" }] }],
+  ["/v1/responses", { model: SONNET, input: "Hi" }],
+  ["/v1/responses", { model: "openai.gpt-5.5", input: "Hi" }],
+])("%s spends the budget (%#)", async (path, body) => {
+  await using team = await startTeam();
+  const key = await team.createKey({ budget_usd: 1e-8 });
+  const post = () => team.send(key.key, "POST", path, body);
+  await (await post()).text();
+  expect(await team.spent(key)).toBeGreaterThan(0);
+  expect((await post()).status).toBe(429);
 });

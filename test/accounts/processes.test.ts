@@ -3,7 +3,7 @@ import { afterAll, describe, expect, test } from "bun:test";
 import { startSimulator } from "../../src/simulator/index.ts";
 import { describeEachStore } from "../stores/each-store.ts";
 import { hasRedis, startRedis, tempDir } from "../stores/redis-server.ts";
-import { API_KEY, eventually } from "../support/harness.ts";
+import { API_KEY, eventually, SONNET } from "../support/harness.ts";
 import { COST, spawnGateway, startTeam, tally, times, USAGE } from "./team.ts";
 
 const sim = startSimulator();
@@ -72,6 +72,16 @@ test("while SQLite is locked, keys with limits get a 503 and no spend is lost", 
 }, 30_000);
 
 describe.skipIf(!hasRedis)("when Redis", () => {
+  test("is shared, one replica serves what another stored, to the same key alone", async () => {
+    await using redis = await startRedis();
+    await using one = await startTeam({ REDIS_URL: redis.url });
+    await using two = await startTeam({ REDIS_URL: redis.url });
+    const [owner, other] = await times(2, () => one.createKey());
+    const { id } = await (await one.send(owner.key, "POST", "/v1/responses", { model: SONNET, input: "Hi" })).json();
+    const read = async ({ key }) => (await two.send(key, "GET", `/v1/responses/${id}`)).status;
+    expect([await read(owner), await read(other)]).toEqual([200, 404]);
+  });
+
   test("is down, keys with limits get a 503 and no spend is lost", async () => {
     await using redis = await startRedis();
     await using team = await startTeam({ REDIS_URL: redis.url });
