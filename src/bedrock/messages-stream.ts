@@ -21,8 +21,6 @@ const PAYLOAD_HEAD = '{"bytes":"';
 const USUAL_DELTA = new BytePattern(PAYLOAD_HEAD + btoa(`{"type":"${DELTA}",`));
 /** What surrounds the text of a usual delta. */
 const DELTA_OVERHEAD = JSON.stringify({ type: DELTA, index: 0, delta: { type: "text_delta", text: "" } }).length;
-const QUOTE = 0x22;
-const CLOSING_BRACE = 0x7d;
 
 const ERROR_STATUSES = new Map([
   ["invalid_request_error", 400],
@@ -35,6 +33,8 @@ export class MessagesStreamReader implements ReplyReader {
   readonly #frames = new FrameDecoder(this.#onFrame.bind(this));
   /** `message_start` waits for content, since until a client has seen something the call can be made again. */
   #held: NativeEvent | undefined;
+  /** The chunk being read, as text: one conversion serves all its frames. */
+  #source: { bytes: Buffer; text: string } | undefined;
   #started = false;
   #intervened = false;
   #reason: string | undefined;
@@ -44,6 +44,7 @@ export class MessagesStreamReader implements ReplyReader {
 
   push(chunk: Buffer): void {
     this.#frames.push(chunk);
+    this.#source = undefined;
   }
 
   end(): void {
@@ -56,16 +57,25 @@ export class MessagesStreamReader implements ReplyReader {
 
   #onFrame(type: string, bytes: Buffer, start: number, end: number, words: DataView): void {
     if (type !== "chunk") return;
-    if (this.#started && USUAL_DELTA.isWithin(words, start, end)) {
-      const from = start + PAYLOAD_HEAD.length;
-      const data = Buffer.from(bytes.toString("latin1", from, Math.min(bytes.indexOf(QUOTE, from), end)), "base64");
-      if (data[data.length - 1] === CLOSING_BRACE) {
-        this.#forward(DELTA, data);
-        return;
-      }
+    const isUsual = this.#started && USUAL_DELTA.isWithin(words, start, end);
+    const delta = isUsual && this.#decodeString(bytes, start + PAYLOAD_HEAD.length);
+    if (delta) {
+      this.#forward(DELTA, delta);
+      return;
     }
     const payload = parseReplyJson<{ bytes?: string }>(bytes.toString("utf8", start, end));
     this.#onEvent(parseReplyJson<StreamEvent>(Buffer.from(String(payload.bytes), "base64").toString()));
+  }
+
+  /** Undefined if the JSON string at `from` has escapes, and so must be parsed. */
+  #decodeString(bytes: Buffer, from: number): Uint8Array | undefined {
+    if (this.#source?.bytes !== bytes) this.#source = { bytes, text: bytes.toString("latin1") };
+    const { text } = this.#source;
+    try {
+      return Uint8Array.fromBase64(text.slice(from, text.indexOf('"', from)));
+    } catch {
+      return undefined;
+    }
   }
 
   #onEvent(event: StreamEvent): void {
@@ -100,7 +110,7 @@ export class MessagesStreamReader implements ReplyReader {
     this.#usage = { ...this.#usage, ...Object.fromEntries(Object.entries(usage).filter(([, n]) => n !== null)) };
   }
 
-  #forward(name: string, data: Buffer): void {
+  #forward(name: string, data: Uint8Array): void {
     if (this.#held) this.sink(this.#held);
     this.#held = undefined;
     const outputBytes = name === DELTA ? Math.max(1, data.length - DELTA_OVERHEAD) : 0;

@@ -13,8 +13,10 @@ export class ContentDecoder {
   constructor(private readonly declared: NativeTool[]) {}
 
   /** A string gives the same block as its long form, so a client that switches between them keeps its cache. */
-  decode(content: Content | undefined, param: string): NativeBlock[] {
+  decode(content: Content | undefined, role: string, param: string): NativeBlock[] {
     if (typeof content === "string") return [{ type: "text", text: content }];
+    const call = role === "assistant" ? -1 : (content?.findIndex(({ type }) => type === "tool_use") ?? -1);
+    if (call >= 0) throw badRequest(`${param}[${call}].type`, "tool_use belongs in an assistant turn");
     return content?.map((block, index) => this.#block(block, param, index)) ?? [];
   }
 

@@ -12,14 +12,14 @@ export function decodeRequest(body: MessagesRequest, headers: Headers): NativeRe
   const content = new ContentDecoder(body.tools ?? []);
   const lastUserTurn = body.messages.findLastIndex(({ role }) => role === "user");
   const messages = body.messages.map(({ role, content: given, clear_at }, index) => {
-    const blocks = content.decode(given, `messages[${index}].content`);
+    const blocks = content.decode(given, role, `messages[${index}].content`);
     return { role, content: clear_at === "next_user_message" && index < lastUserTurn ? [] : blocks };
   });
   const format = body.output_config?.format ?? body.output_format;
   // Bedrock takes one effort a request, so the latest that a turn set is the one.
   const latest = body.messages.findLast(({ output_config }) => output_config?.effort) ?? body;
   return {
-    system: content.decode(body.system, "system"),
+    system: content.decode(body.system, "system", "system"),
     messages,
     tools: content.tools(),
     toolChoice: decodeToolChoice(body.tool_choice),

@@ -16,10 +16,10 @@ export function toConversation(request: NativeRequest, model: Model, config: Con
   const effortAlone = effort && !model.capabilities.has("native_messages");
   return {
     ...shared,
-    system: decodeBlocks(system, "system"),
+    system: decodeBlocks(system, "system", "system"),
     messages: messages.map(({ role, content }, index) => ({
       role: role === "assistant" ? role : "user",
-      content: decodeBlocks(content, `messages[${index}].content`),
+      content: decodeBlocks(content, role, `messages[${index}].content`),
     })),
     tools: decodeTools(request),
     reasoning:
@@ -28,8 +28,9 @@ export function toConversation(request: NativeRequest, model: Model, config: Con
   };
 }
 
-function decodeBlocks(blocks: NativeBlock[], param: string): Block[] {
-  return blocks.map((block, index) => decodeAnthropicBlock(block, `${param}[${index}]`));
+function decodeBlocks(blocks: NativeBlock[], role: string, param: string): Block[] {
+  const decoded = blocks.map((block, index) => decodeAnthropicBlock(block, `${param}[${index}]`));
+  return role === "assistant" ? decoded : decoded.filter((block) => !block.reasoningContent);
 }
 
 /** A deferred tool is offered once the conversation has named it, or at once if only the server could find it. */

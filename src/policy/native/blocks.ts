@@ -46,7 +46,7 @@ function fitBlock(block: NativeBlock, role: Role, context: NativeContext): Nativ
   }
   if (block.type === "thinking") copy.thinking ??= "";
   else if (block.type === "tool_use") {
-    if (role !== "assistant" || !isObject(block.input) || !LEGAL_TOOL_NAME.test(block.name ?? ""))
+    if (!isObject(block.input) || !LEGAL_TOOL_NAME.test(block.name ?? ""))
       context.needsConverse = "a malformed tool call";
   } else if (block.type === "tool_result") {
     const parts = appendBlocks(partsOf(block), role, [], context);
