@@ -114,7 +114,7 @@ test.each([
   ["/v1/embeddings", { model: "cohere.embed-english-v3", input: ["one", "two"] }],
   ["/v1/messages", { model: SONNET, max_tokens: 9, stream: true, messages: [{ role: "user", content: "Hi" }] }],
   ["/v1/responses", { model: SONNET, input: "Hi" }],
-  ["/v1/responses", { model: "openai.gpt-5.5", input: "Hi" }],
+  ["/v1/responses", { model: "openai.gpt-5.4", input: "Hi" }],
 ])("%s spends the budget (%#)", async (path, body) => {
   await using team = await startTeam();
   const key = await team.createKey({ budget_usd: 1e-8 });
