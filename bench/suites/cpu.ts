@@ -28,7 +28,7 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
   await using gateway = await startGateway(upstream.env, gatewayOptions(options, name));
   await using portkey = options.portkey ? await startPortkey(upstream) : undefined;
   const peer = portkey ?? givenPeer(options);
-  const workload = name === "paced" && options.short ? WORKLOADS.paced(25) : WORKLOADS[name]();
+  const workload = name === "paced" && options.short ? WORKLOADS.paced(15) : WORKLOADS[name]();
   const job = await recordJob(upstream, gateway, jobOf(workload, LANES[options.lane]));
   const contenders = [relay, gateway, ...(peer ? [peer] : [])].map((target) => ({ target, job }));
   const [floor = [], ours = [], theirs = []] = await compareCpu(upstream, contenders, timingOf(options, THOROUGH));

@@ -12,7 +12,7 @@ export async function startup({ short }: Options): Promise<Table[]> {
   await buildBinary();
   await using upstream = new Upstream();
   const times: number[] = [];
-  while (times.length < (short ? 3 : 11)) {
+  while (times.length < (short ? 1 : 11)) {
     await using gateway = await startGateway(upstream.env, { binary: true });
     times.push(gateway.readyMs);
   }

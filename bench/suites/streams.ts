@@ -62,7 +62,7 @@ async function measure(name: keyof typeof PROMPTS, count: number, options: Optio
 export async function streams(options: Options): Promise<Table[]> {
   const descriptors = Number(procField(process.pid, "limits", "Max open files"));
   const fit = Math.floor((descriptors - SPARE_DESCRIPTORS) / 2);
-  const count = Math.min(options.short ? 1000 : WANTED, fit);
+  const count = Math.min(options.short ? 400 : WANTED, fit);
   const rows: Row[] = [];
   for (const name of chosen(["small", "agent"], options)) rows.push(await measure(name, count, options));
   const limit = ` This machine allows a process ${descriptors} descriptors and a stream takes two, so ${fit} fit.`;

@@ -39,7 +39,7 @@ export const THOROUGH: Timing = { warmUpSecs: 3, rounds: 5, roundSecs: 1 };
 export const BRISK: Timing = { warmUpSecs: 1, rounds: 3, roundSecs: 0.4 };
 
 export function timingOf({ short, rounds, seconds }: Options, usual: Timing): Timing {
-  const preset = short ? { rounds: 1, warmUpSecs: usual.warmUpSecs / 6, roundSecs: usual.roundSecs / 3 } : usual;
+  const preset = short ? { rounds: 1, warmUpSecs: usual.warmUpSecs / 10, roundSecs: usual.roundSecs / 5 } : usual;
   return { ...preset, rounds: rounds ?? preset.rounds, roundSecs: seconds ?? preset.roundSecs };
 }
 
