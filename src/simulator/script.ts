@@ -32,6 +32,8 @@ export interface Usage {
 /** How to answer one call. Whatever is left out takes the default behaviour. */
 export interface Script {
   blocks?: ScriptBlock[];
+  /** Replaces only the default answer: the model still reasons first, and a text still ends at a stop or the limit. */
+  answer?: string | ScriptBlock[];
   stopReason?: string;
   /** The sequence reported with a `stop_sequence` ending. */
   stopSequence?: string;

@@ -35,6 +35,17 @@ test("a signed call is answered and recorded, ARNs and session tokens included",
   });
 });
 
+test("a scripted answer follows the model's reasoning, and its text ends at a stop sequence", async () => {
+  const additionalModelRequestFields = { thinking: { type: "enabled", budget_tokens: 1024 } };
+  sim.script({ answer: [{ tool: "weather", input: { city: "Oslo" } }] }, { answer: "one two three" });
+  expect(await converse({ toolConfig, additionalModelRequestFields })).toMatchObject({
+    stopReason: "tool_use",
+    output: { message: { content: [{ reasoningContent: {} }, { toolUse: { input: { city: "Oslo" } } }] } },
+  });
+  const stopped = await converse({ inferenceConfig: { stopSequences: [" two"] } });
+  expect(stopped.output.message.content).toEqual([{ text: "one" }]);
+});
+
 test.each([
   ["InvalidSignatureException", { accessKeyId: "AKIASIMULATED", secretAccessKey: "wrong" }],
   ["UnrecognizedClientException", { accessKeyId: "AKIAOTHER", secretAccessKey: "simulated-secret" }],

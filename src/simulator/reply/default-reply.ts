@@ -51,7 +51,8 @@ function fit(text: string, tokens: number): string {
   return characters.join("");
 }
 
-function answer(call: Call): Content {
+function answer(call: Call, scripted: Script["answer"]): Content {
+  if (scripted !== undefined) return typeof scripted === "string" ? clip(call, scripted) : { blocks: scripted };
   const lastTurn = call.request.messages.findLast(({ role }) => role === "user")?.content ?? [];
   const results = lastTurn.flatMap(({ toolResult }) => (toolResult ? textOf(toolResult.content) : []));
   const userText = lastTurn.findLast(({ text }) => text)?.text ?? "";
@@ -64,7 +65,7 @@ function answer(call: Call): Content {
   return clip(call, `This is a simulated reply. ${subject}`.trim());
 }
 
-export function defaultContent(call: Call): Content {
-  const { blocks, ...ending } = answer(call);
+export function defaultContent(call: Call, scripted: Script["answer"]): Content {
+  const { blocks, ...ending } = answer(call, scripted);
   return { blocks: [...reasoningBlocks(call), ...blocks], ...ending };
 }

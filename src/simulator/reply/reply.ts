@@ -86,7 +86,7 @@ export function completeUsage(counted: Omit<Usage, "totalTokens">, scripted?: Pa
 
 /** Ids derive from `seed`, the request's body: the same request gets the same ids, and a longer history new ones. */
 export function resolveReply(script: Script, call?: Call, seed = ""): Reply {
-  const content = call && !script.blocks ? { ...defaultContent(call), ...script } : script;
+  const content = call && !script.blocks ? { ...defaultContent(call, script.answer), ...script } : script;
   const id = Bun.hash.wyhash(seed).toString(16).padStart(16, "0");
   const blocks = resolveBlocks(content.blocks ?? [], script.repeat ?? 1, id, call);
   const input = call?.account.cache.admit(call) ?? { inputTokens: 1 };
