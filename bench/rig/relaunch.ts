@@ -1,9 +1,9 @@
 import { installPortkey } from "./portkey.ts";
 import { MANY_FETCHES } from "./targets.ts";
+import { LOOPBACK_ONLY } from "./third-party.ts";
 import { procField } from "./usage.ts";
 
 const MORE_DESCRIPTORS = ["prlimit", "--nofile=32768"];
-const LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
 
 function allowedCores(): string[] {
   return procField(process.pid, "status", "Cpus_allowed_list")

@@ -1,0 +1,11 @@
+// `bun run agents`: installs the coding agents, then runs tool-loops.ts off the network. Arguments go to `bun test`.
+import { join } from "node:path";
+import { installPackages, LOOPBACK_ONLY } from "../../bench/rig/third-party.ts";
+import { AGENTS, FOLDER } from "./agents.ts";
+
+await installPackages(
+  FOLDER,
+  AGENTS.map((agent) => agent.package),
+);
+const tests = [process.execPath, "test", join(import.meta.dir, "tool-loops.ts"), ...process.argv.slice(2)];
+process.execve("/usr/bin/env", ["env", ...LOOPBACK_ONLY, ...tests], process.env);
