@@ -1,14 +1,10 @@
 import { EventStreamCodec } from "@smithy/eventstream-codec";
 import { BytePattern } from "./byte-pattern.ts";
 import { bedrockError, brokenReply, messageIn } from "./errors.ts";
+import { CHECKSUM_BYTES, frameLength, PRELUDE_BYTES, verifiedUpTo, verifyChecksum } from "./frame-checks.ts";
 
 /** Takes an event's type, and where its payload lies in `bytes`. `words` is a view of the same bytes. */
 export type FrameSink = (type: string, bytes: Buffer, start: number, end: number, words: DataView) => void;
-
-const PRELUDE_BYTES = 12;
-const CHECKSUM_BYTES = 4;
-/** The event stream format's own limits: 16 MiB of payload and 128 KiB of headers. */
-const MAX_FRAME_BYTES = 16 * 1024 * 1024 + 128 * 1024;
 
 const codec = new EventStreamCodec(
   (bytes) => Buffer.from(bytes as Uint8Array).toString(),
@@ -25,8 +21,6 @@ const USUAL_HEADERS = [
   return { type, pattern: new BytePattern(codec.formatHeaders(Object.fromEntries(headers))) };
 });
 
-const { crc32 } = Bun.hash;
-
 /** Decodes an AWS event stream as views over its network chunks. Only a frame that straddles two chunks is copied. */
 export class FrameDecoder {
   /** The start of a straddling frame: sized for its prelude until that is read, then for the frame. */
@@ -40,6 +34,7 @@ export class FrameDecoder {
     let at = this.#partial ? this.#completePartial(chunk) : 0;
     if (at === chunk.length) return;
     const words = viewOf(chunk);
+    const verified = verifiedUpTo(words, at);
     while (at < chunk.length) {
       const left = chunk.length - at;
       const length = left < PRELUDE_BYTES ? PRELUDE_BYTES : frameLength(words, at);
@@ -48,7 +43,7 @@ export class FrameDecoder {
         this.#filled = chunk.copy(this.#partial, 0, at);
         return;
       }
-      this.#decode(chunk, words, at, at + length);
+      this.#decode(chunk, words, at, at + length, at < verified);
       at += length;
     }
   }
@@ -71,16 +66,15 @@ export class FrameDecoder {
         partial.copy(this.#partial);
       } else {
         this.#partial = undefined;
-        this.#decode(partial, viewOf(partial), 0, partial.length);
+        this.#decode(partial, viewOf(partial), 0, partial.length, false);
       }
     }
     return used;
   }
 
-  #decode(bytes: Buffer, words: DataView, start: number, end: number): void {
+  #decode(bytes: Buffer, words: DataView, start: number, end: number, isVerified: boolean): void {
     const payloadEnd = end - CHECKSUM_BYTES;
-    if (checksum(words, start, payloadEnd) !== words.getUint32(payloadEnd))
-      throw brokenReply("has a frame with a bad checksum");
+    if (!isVerified) verifyChecksum(words, start, payloadEnd);
     const headersStart = start + PRELUDE_BYTES;
     const headersLength = words.getUint32(start + 4);
     for (const { type, pattern } of USUAL_HEADERS) {
@@ -94,19 +88,6 @@ export class FrameDecoder {
 
 function viewOf(bytes: Buffer): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-}
-
-function checksum(words: DataView, start: number, end: number): number {
-  return crc32(new Uint8Array(words.buffer, words.byteOffset + start, end - start));
-}
-
-/** Checks the prelude first, so that nothing is allocated for a length that is corrupt or absurd. */
-function frameLength(words: DataView, at: number): number {
-  if (checksum(words, at, at + 8) !== words.getUint32(at + 8)) throw brokenReply("has a frame with a bad checksum");
-  const length = words.getUint32(at);
-  const least = PRELUDE_BYTES + words.getUint32(at + 4) + CHECKSUM_BYTES;
-  if (length < least || length > MAX_FRAME_BYTES) throw brokenReply("has a frame of impossible length");
-  return length;
 }
 
 /** Throws if the frame is not an event but an exception or an error. */

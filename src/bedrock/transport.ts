@@ -31,6 +31,20 @@ export function modelPath(callId: string, operation: string): string {
 
 /** NAT gateways and VPC endpoints silently drop a connection that idles for 350 s. */
 const POOL_IDLE_SECS = 50;
+const SMALL_BODY_BYTES = 8192;
+
+let turnEnd: Promise<void> | undefined;
+
+/** Calls that start together wake Bun's HTTP thread once, rather than once each. */
+function endOfTurn(): Promise<void> {
+  turnEnd ??= new Promise((resolve) =>
+    setImmediate(() => {
+      turnEnd = undefined;
+      resolve();
+    }),
+  );
+  return turnEnd;
+}
 
 /** Sends signed bytes to Bedrock. Deadlines and retries are the caller's. */
 export class Transport {
@@ -59,12 +73,15 @@ export class Transport {
     headers["content-type"] = "application/json";
     if (request.headers) Object.assign(headers, request.headers);
     const url = query ? `${origin}${path}?${query}` : origin + path;
+    await endOfTurn();
+    // `fetch` lets go of a Blob once it is sent, but holds a Buffer until the reply ends.
+    const sent = body && body.length > SMALL_BODY_BYTES ? new Blob([body]) : body;
     // Bun's own idle timeout would cut off a model that thinks for five minutes.
     const session = this.#session;
     return fetch(url, {
       method,
       headers,
-      body,
+      body: sent,
       signal,
       session,
       timeout: false,

@@ -27,80 +27,48 @@ function emptyScratch(): ByteWriter {
   return scratch;
 }
 
-export function lastOf(batch: ReplyEvent[]): Finish | Failure | undefined {
-  const last = batch[batch.length - 1];
-  return last?.type === "finish" || last?.type === "failure" ? last : undefined;
-}
-
 /** Carries a reply to the client: one write for each network chunk, with heartbeats and backpressure. */
 export class EventStream {
-  #reply: ReplyStream | undefined;
-  #error: GatewayError | undefined;
+  /** Rejects if the call fails before any output. */
+  readonly opened: Promise<ReplyStream>;
+  #hasOutput = false;
+  #isStalled = false;
 
   constructor(
-    private readonly exchange: Exchange,
+    opening: Promise<ReplyStream>,
     private readonly encoder: StreamEncoder,
+    private readonly exchange: Exchange,
     private readonly settings: Settings,
-  ) {}
-
-  /** Rejects if the call fails before any output. */
-  async firstBatch(opening: Promise<ReplyStream>): Promise<ReplyEvent[]> {
-    this.#reply = await opening;
-    this.exchange.markFirstOutput();
-    this.encoder.begin?.(this.#reply);
-    return this.#reply.read();
-  }
-
-  /** The whole body, for a reply that ended in its first batch. */
-  async whole(batch: ReplyEvent[]): Promise<Uint8Array> {
-    const bytes = await this.#encodeLast(batch);
-    this.exchange.end(this.#error);
-    return bytes;
-  }
-
-  body(first: ReplyEvent[] | Promise<ReplyEvent[]>): ReadableStream {
-    // Handed over in a box, so that the stream does not keep its first batch alive.
-    const box = [first];
-    return new ReadableStream({
-      type: "direct",
-      pull: (controller) => this.#pump(controller, box),
-      cancel: () => this.exchange.cancel(clientClosed()),
+  ) {
+    this.opened = opening.then((reply) => {
+      this.#hasOutput = true;
+      exchange.markFirstOutput();
+      encoder.begin?.(reply);
+      return reply;
     });
   }
 
-  async #pump(
-    controller: ReadableStreamDirectController,
-    box: (ReplyEvent[] | Promise<ReplyEvent[]>)[],
-  ): Promise<void> {
-    let stalled = false;
-    const beat = (): void => {
-      if (stalled) return;
-      const out = emptyScratch();
-      this.encoder.heartbeat(out);
-      controller.write(out.view());
-    };
-    const heartbeat = setInterval(beat, this.settings.HEARTBEAT_SECS * 1000);
+  async pump(controller: ReadableStreamDirectController): Promise<void> {
+    const heartbeat = setInterval(this.#beat.bind(this, controller), this.settings.HEARTBEAT_SECS * 1000);
     try {
       // Headers leave only with the first bytes.
-      if (!Array.isArray(box[0])) beat();
-      let batch = await Promise.resolve(box.pop() as ReplyEvent[]).catch(failureBatch);
-      for (;;) {
-        const isLast = lastOf(batch) !== undefined;
-        if (isLast) clearInterval(heartbeat);
-        const bytes = isLast ? await this.#encodeLast(batch) : this.#encode(batch);
-        if (bytes.length > 0) {
-          const written = controller.write(bytes);
-          if (typeof written !== "number") {
-            stalled = true;
-            await this.#drained(written);
-            stalled = false;
-          }
-          if (!isLast) heartbeat.refresh();
+      if (!this.#hasOutput) this.#beat(controller);
+      const reply = await this.opened.catch(failedReply);
+      let last: Finish | Failure | undefined;
+      while (!last) {
+        const batch = await reply.read();
+        last = lastOf(batch);
+        const awaitsStore = last?.type === "finish" && this.encoder.beforeFinish;
+        if (awaitsStore) batch.pop();
+        const draining = this.#write(batch, controller);
+        heartbeat.refresh();
+        if (draining) await draining;
+        if (awaitsStore) {
+          last = await this.#confirmed(last as Finish);
+          await this.#write([last], controller);
         }
-        if (isLast) break;
-        batch = await (this.#reply as ReplyStream).read();
       }
-      this.exchange.end(this.#error);
+      this.exchange.end(last.type === "failure" ? last.error : undefined);
       controller.close();
     } catch (thrown) {
       this.exchange.end(asGatewayError(thrown));
@@ -110,41 +78,50 @@ export class EventStream {
     }
   }
 
-  /** Reading waits for this, which holds Bedrock back. */
-  #drained(written: Promise<unknown>): Promise<unknown> {
-    const { promise, resolve, reject } = Promise.withResolvers();
-    const stalled = (): void => reject(new GatewayError("request_timeout", "The client stopped reading the reply."));
-    const deadline = setTimeout(stalled, this.settings.CLIENT_STALL_TIMEOUT_SECS * 1000);
-    written.then(resolve, () => reject(clientClosed()));
-    return promise.finally(() => clearTimeout(deadline));
+  #beat(controller: ReadableStreamDirectController): void {
+    if (this.#isStalled) return;
+    const out = emptyScratch();
+    this.encoder.heartbeat(out);
+    controller.write(out.view());
   }
 
-  /** The bytes are valid only until the next await. */
-  #encode(batch: ReplyEvent[]): Buffer {
+  /** Returns a promise if the client is behind. Reading waits for it, which holds Bedrock back. */
+  #write(batch: ReplyEvent[], controller: ReadableStreamDirectController): Promise<unknown> | undefined {
     const out = emptyScratch();
     for (const event of batch) this.encoder.write(event, out);
-    return out.view();
+    const written = out.length > 0 ? controller.write(out.view()) : 0;
+    return typeof written === "number" ? undefined : this.#drained(written);
   }
 
-  /** The bytes are the caller's to keep. */
-  async #encodeLast(batch: ReplyEvent[]): Promise<Uint8Array> {
-    let last = batch.at(-1) as Finish | Failure;
-    let earlier: Uint8Array | undefined;
-    if (last.type === "finish" && this.encoder.beforeFinish) {
-      earlier = new Uint8Array(this.#encode(batch.slice(0, -1)));
-      try {
-        await this.encoder.beforeFinish(last);
-      } catch (thrown) {
-        last = { type: "failure", error: asGatewayError(thrown), usage: last.usage };
-      }
+  #drained(written: Promise<unknown>): Promise<unknown> {
+    const { promise, resolve, reject } = Promise.withResolvers();
+    const giveUp = (): void => reject(new GatewayError("request_timeout", "The client stopped reading the reply."));
+    const deadline = setTimeout(giveUp, this.settings.CLIENT_STALL_TIMEOUT_SECS * 1000);
+    this.#isStalled = true;
+    written.then(resolve, () => reject(clientClosed()));
+    return promise.finally(() => {
+      this.#isStalled = false;
+      clearTimeout(deadline);
+    });
+  }
+
+  async #confirmed(finish: Finish): Promise<Finish | Failure> {
+    try {
+      await this.encoder.beforeFinish?.(finish);
+      return finish;
+    } catch (thrown) {
+      return { type: "failure", error: asGatewayError(thrown), usage: finish.usage };
     }
-    if (last.type === "failure") this.#error = last.error;
-    return earlier ? Buffer.concat([earlier, this.#encode([last])]) : new Uint8Array(this.#encode(batch));
   }
 }
 
-function failureBatch(thrown: unknown): ReplyEvent[] {
-  return [{ type: "failure", error: asGatewayError(thrown) }];
+function lastOf(batch: ReplyEvent[]): Finish | Failure | undefined {
+  const last = batch[batch.length - 1];
+  return last?.type === "finish" || last?.type === "failure" ? last : undefined;
+}
+
+function failedReply(thrown: unknown): Pick<ReplyStream, "read"> {
+  return { read: async () => [{ type: "failure", error: asGatewayError(thrown) }] };
 }
 
 export function clientClosed(): GatewayError {

@@ -2,7 +2,7 @@ import type { Settings } from "../config/settings.ts";
 import { asGatewayError } from "../conversation/errors.ts";
 import type { ReplyStream } from "../inference/attempt.ts";
 import type { Exchange } from "../inference/exchange.ts";
-import { clientClosed, cutOff, EventStream, lastOf, type StreamEncoder } from "./event-stream.ts";
+import { clientClosed, cutOff, EventStream, type StreamEncoder } from "./event-stream.ts";
 import { allowOrigin, type HeaderMap } from "./headers.ts";
 import type { Load } from "./load.ts";
 import type { Dialect } from "./route.ts";
@@ -48,27 +48,26 @@ export class Responder {
       return this.#response(text);
     };
     return this.#holdHeaders(work, this.settings.UNSTREAMED_HEADER_HOLD_SECS, send, () =>
-      this.#response(this.#padded(work)),
+      this.#unbuffered((controller) => this.#pad(work, controller)),
     );
   }
 
   stream(opening: Promise<ReplyStream>, encoder: StreamEncoder): Promise<Response> {
     this.exchange.streamed = true;
-    const stream = new EventStream(this.exchange, encoder, this.settings);
-    const first = stream.firstBatch(opening);
-    return this.#holdHeaders(
-      first,
-      this.settings.HEADER_HOLD_SECS,
-      async (batch) => this.#eventResponse(lastOf(batch) ? await stream.whole(batch) : stream.body(batch)),
-      () => this.#eventResponse(stream.body(first)),
-    );
+    const stream = new EventStream(opening, encoder, this.exchange, this.settings);
+    const send = (): Response => {
+      this.headers["content-type"] = "text/event-stream";
+      this.headers["cache-control"] = "no-cache, no-transform";
+      return this.#unbuffered((controller) => stream.pump(controller));
+    };
+    return this.#holdHeaders(stream.opened, this.settings.HEADER_HOLD_SECS, send, send);
   }
 
   /** Waits a while for the work, so that an early error keeps its HTTP status. */
   #holdHeaders<Result>(
     work: Promise<Result>,
     holdSecs: number,
-    inTime: (result: Result) => Response | Promise<Response>,
+    inTime: (result: Result) => Response,
     late: () => Response,
   ): Promise<Response> {
     const { promise, resolve } = Promise.withResolvers<Response>();
@@ -91,31 +90,33 @@ export class Responder {
   }
 
   /** The 200 has gone by now, so a failure sends its envelope and then breaks the connection: no client may see success. */
-  #padded(work: Promise<JsonText>): ReadableStream {
-    const pull = async (controller: ReadableStreamDirectController): Promise<void> => {
-      controller.write(" ");
-      const heartbeat = setInterval(() => controller.write(" "), this.settings.HEARTBEAT_SECS * 1000);
-      try {
-        controller.write(await work.finally(() => clearInterval(heartbeat)));
-        this.exchange.end();
-        controller.close();
-      } catch (thrown) {
-        const error = asGatewayError(thrown);
-        this.exchange.end(error);
-        controller.write(JSON.stringify(this.dialect(error, this.exchange.request)));
-        await controller.flush();
-        await cutOff();
-      }
-    };
-    this.headers["x-accel-buffering"] = "no";
-    return new ReadableStream({ type: "direct", pull, cancel: () => this.exchange.cancel(clientClosed()) });
+  async #pad(work: Promise<JsonText>, controller: ReadableStreamDirectController): Promise<void> {
+    controller.write(" ");
+    const heartbeat = setInterval(() => controller.write(" "), this.settings.HEARTBEAT_SECS * 1000);
+    try {
+      controller.write(await work.finally(() => clearInterval(heartbeat)));
+      this.exchange.end();
+      controller.close();
+    } catch (thrown) {
+      const error = asGatewayError(thrown);
+      this.exchange.end(error);
+      controller.write(JSON.stringify(this.dialect(error, this.exchange.request)));
+      await controller.flush();
+      await cutOff();
+    }
   }
 
-  #eventResponse(body: Uint8Array | ReadableStream): Response {
-    this.headers["content-type"] = "text/event-stream";
-    this.headers["cache-control"] = "no-cache, no-transform";
+  /** `write` ends the exchange. Bun never calls it for a client that has already left. */
+  #unbuffered(write: (controller: ReadableStreamDirectController) => Promise<void>): Response {
+    const { exchange } = this;
+    let isWriting = false;
+    exchange.onCancel((reason) => isWriting || queueMicrotask(() => exchange.end(reason)));
+    const pull = (controller: ReadableStreamDirectController): Promise<void> => {
+      isWriting = true;
+      return write(controller);
+    };
     this.headers["x-accel-buffering"] = "no";
-    return this.#response(body);
+    return this.#response(new ReadableStream({ type: "direct", pull, cancel: () => exchange.cancel(clientClosed()) }));
   }
 
   #response(body: JsonText | ReadableStream, status = 200): Response {

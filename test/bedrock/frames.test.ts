@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
+import { verifiedUpTo } from "../../src/bedrock/frame-checks.ts";
 import { FrameDecoder } from "../../src/bedrock/frames.ts";
 import { GatewayError } from "../../src/conversation/errors.ts";
 import { chunkSizes, codec, eventFrame, frame, split } from "../support/frames.ts";
@@ -44,6 +45,21 @@ test("any flipped bit or cut is a gateway error", () => {
     );
   });
   fc.assert(property, { seed: 2, numRuns: 400 });
+});
+
+test("a run of frames is verified at once and left as it was, and a bad one stops the stream just there", () => {
+  const property = fc.property(fc.array(anyFrame, { minLength: 1 }), fc.nat(), fc.nat(), (frames, which, place) => {
+    const bytes = Buffer.concat(frames);
+    expect(verifiedUpTo(new DataView(bytes.buffer, bytes.byteOffset, bytes.length), 0)).toBe(bytes.length);
+    expect(bytes).toEqual(Buffer.concat(frames));
+
+    const bad = which % frames.length;
+    bytes[Buffer.concat(frames.slice(0, bad)).length + (place % frames[bad].length)] ^= 16;
+    let delivered = 0;
+    expect(() => new FrameDecoder(() => delivered++).push(bytes)).toThrow("bad checksum");
+    expect(delivered).toBe(bad);
+  });
+  fc.assert(property, { seed: 10, numRuns: 400 });
 });
 
 function prelude(total, headers) {
