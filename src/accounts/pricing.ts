@@ -4,8 +4,7 @@ import type { Feature, FeatureContext } from "../server/feature.ts";
 import { costOf, priceOf } from "./prices.ts";
 
 /** What the service tier of a call does to its price. */
-export function tierFactor({ settings, files }: Config, exchange: Exchange & { serviceTier?: string }): number {
-  const tier = exchange.serviceTier ?? settings.SERVICE_TIER;
+export function tierFactor({ files }: Config, { serviceTier: tier }: Exchange): number {
   return tier === "flex" || tier === "priority" ? (files.prices.service_tier?.[tier] ?? 1) : 1;
 }
 

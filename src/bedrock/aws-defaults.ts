@@ -10,6 +10,8 @@ export interface AwsDefaults {
 /** The SDK is loaded on first use, so that it does not delay the start. */
 export function awsDefaults(homeRegion: string): AwsDefaults {
   const load = async () => {
+    // Under an arbitrary user id with no HOME, the SDK's search for ~/.aws would crash the process.
+    if (!process.env.HOME && process.platform !== "win32") process.env.HOME = "/nonexistent";
     const { BedrockRuntimeClient } = await import("@aws-sdk/client-bedrock-runtime");
     return new BedrockRuntimeClient({ region: homeRegion }).config;
   };

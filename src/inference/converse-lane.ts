@@ -27,6 +27,7 @@ export function converseCall(conversation: Conversation, model: Model, config: C
     conversationKey: () => conversationKey(conversation),
     inputTokens: media.likelyTokensOf(body),
     maxTokens: request.inferenceConfig.maxTokens,
+    serviceTier: request.serviceTier?.type,
     hasClientFields: conversation.modelFields !== undefined,
     hasClientMarkers: cache.clientMarked,
     trace: {

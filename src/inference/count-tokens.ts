@@ -32,27 +32,17 @@ export async function countTokens(
     const call = countCall(model, input, (tokens) => {
       counted = tokens;
     });
-    const single = new SingleTry(exchange.id, exchange.api, exchange.request, []);
-    const deadline = setTimeout(() => single.giveUp(), DEADLINE_MS);
-    exchange.onCancel(() => single.giveUp());
-    await inference.complete(single, asked.name, () => call).catch(() => undefined);
+    // An exchange of its own, so that giving up on the count does not fail the client's.
+    const own = new Exchange(exchange.id, exchange.api, exchange.request, []);
+    const giveUp = (): void => own.cancel(new GatewayError("upstream_timeout", "Bedrock gave no count."));
+    const deadline = setTimeout(giveUp, DEADLINE_MS);
+    exchange.onCancel(giveUp);
+    await inference.tryOnce(own, model, call).catch(() => undefined);
     clearTimeout(deadline);
   }
   if (exchange.cancelled) throw exchange.cancelled;
   exchange.logFields = { ...exchange.logFields, count_estimated: counted === undefined };
   return counted ?? estimate;
-}
-
-/** The upstream call's own exchange, so that giving up on it does not fail the client's. It never waits for a retry. */
-class SingleTry extends Exchange {
-  giveUp(): void {
-    this.cancel(new GatewayError("upstream_timeout", "Bedrock gave no count."));
-  }
-
-  override onCancel(listener: (reason: GatewayError) => void): void {
-    if (this.retries > 0) this.giveUp();
-    super.onCancel(listener);
-  }
 }
 
 function countInput(

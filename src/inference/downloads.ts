@@ -1,10 +1,11 @@
 import { lookup } from "node:dns/promises";
 import ipaddr from "ipaddr.js";
 import type { Settings } from "../config/settings.ts";
-import type { Block, Conversation } from "../conversation/conversation.ts";
+import type { Block, Conversation, Media } from "../conversation/conversation.ts";
 import { badRequest, GatewayError } from "../conversation/errors.ts";
 import { mediaFromBase64 } from "../conversation/media.ts";
 import type { Exchange } from "./exchange.ts";
+import { fitImage, isLargeImage } from "./large-images.ts";
 
 const MAX_URLS = 100;
 const MAX_REDIRECTS = 5;
@@ -41,12 +42,15 @@ export class Downloads {
     private readonly network: Network = PUBLIC_NETWORK,
   ) {}
 
-  /** Replaces each URL in a newly decoded conversation by its bytes. Returns no promise if there is none. */
+  /**
+   * Replaces each URL in a newly decoded conversation by its bytes, and scales down images that Bedrock would refuse.
+   * Returns no promise if there is nothing to do.
+   */
   fill({ system, messages }: Conversation, exchange: Exchange): Promise<void> | undefined {
-    const linked: Block[] = [];
-    collectLinked(system, linked);
-    for (const { content } of messages) collectLinked(content, linked);
-    return linked.length > 0 ? this.#fill(linked, exchange) : undefined;
+    const unready: Block[] = [];
+    collectUnready(system, unready);
+    for (const { content } of messages) collectUnready(content, unready);
+    return unready.length > 0 ? this.#fill(unready, exchange) : undefined;
   }
 
   /** All of one request's URLs, which share one deadline and one body's worth of bytes. */
@@ -84,6 +88,11 @@ export class Downloads {
   }
 
   async #fill(blocks: Block[], exchange: Exchange): Promise<void> {
+    if (blocks.some(urlOf)) await this.#replaceLinks(blocks.filter(urlOf), exchange);
+    for (const block of blocks.filter(isLargeImage)) block.image = await fitImage(block.image as Media);
+  }
+
+  async #replaceLinks(blocks: Block[], exchange: Exchange): Promise<void> {
     const downloads = await this.fetchAll(blocks.map(urlOf) as string[], exchange);
     for (const block of blocks) {
       const { base64, mediaType } = downloads.get(urlOf(block) as string) as Download;
@@ -151,10 +160,10 @@ function urlOf(block: Block): string | undefined {
   return (block.image ?? block.document)?.source.url;
 }
 
-function collectLinked(blocks: Block[], linked: Block[]): void {
+function collectUnready(blocks: Block[], unready: Block[]): void {
   for (const block of blocks) {
     if (block.text !== undefined) continue;
-    if (block.toolResult) collectLinked(block.toolResult.content, linked);
-    else if (urlOf(block)) linked.push(block);
+    if (block.toolResult) collectUnready(block.toolResult.content, unready);
+    else if (urlOf(block) || isLargeImage(block)) unready.push(block);
   }
 }

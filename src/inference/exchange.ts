@@ -38,6 +38,7 @@ export class Exchange {
   /** The model and region of the latest call to Bedrock. */
   model: Model | undefined;
   region: string | undefined;
+  serviceTier: string | undefined;
   retries = 0;
   /** The sum over all the calls that Bedrock bills. */
   usage: Usage | undefined;

@@ -2,25 +2,16 @@ import type { Transport } from "../bedrock/transport.ts";
 import type { Config } from "../config/config.ts";
 import { asGatewayError, GatewayError } from "../conversation/errors.ts";
 import { type Reply, ReplyFolder } from "../conversation/reply.ts";
-import type { Fix, Lessons } from "../models/lessons.ts";
-import { type Model, withFacts } from "../models/model.ts";
+import type { Lessons } from "../models/lessons.ts";
+import type { Model } from "../models/model.ts";
 import type { ModelResolver } from "../models/resolver.ts";
 import type { Log } from "../telemetry/log.ts";
 import { Attempt, type ReplyStream } from "./attempt.ts";
+import { CallPlan } from "./call-plan.ts";
 import type { Estimate, Exchange } from "./exchange.ts";
 import type { Lane, UpstreamCall } from "./lane.ts";
 import { Regions } from "./regions.ts";
 import { Retries, RetryBudget } from "./retries.ts";
-
-const MAX_FIXES = 8;
-
-interface Plan {
-  model: Model;
-  call: UpstreamCall;
-  fixCount: number;
-  /** Remembered only once the call succeeds, so that an error message which quotes a client cannot plant one. */
-  lessons: Fix[];
-}
 
 /** Gets a reply out of Bedrock: fixes refusals, retries, and fails over to other regions and models. */
 export class Inference {
@@ -77,25 +68,19 @@ export class Inference {
 
   /** The whole reply, folded. */
   async complete(exchange: Exchange, name: string, lane: Lane): Promise<Reply> {
-    const stream = await this.open(exchange, name, lane);
-    const folder = new ReplyFolder();
-    for (;;) {
-      for (const event of await stream.read()) {
-        const reply = folder.add(event);
-        if (reply) return reply;
-      }
-    }
+    return fold(await this.open(exchange, name, lane));
   }
 
   async #call(exchange: Exchange, model: Model, lane: Lane, hasFallback: boolean): Promise<ReplyStream> {
-    let plan: Plan = { model, call: lane(model), fixCount: 0, lessons: [] };
+    const plan = new CallPlan(model, lane, this.lessons);
     let order = this.#regions.order(model, plan.call);
+    exchange.serviceTier = plan.call.serviceTier;
     await this.admit(exchange, model, plan.call);
     this.#budget.earn();
     let retries: Retries | undefined;
     let renewed = false;
-    for (let attempts = 1, failures = 0; ; attempts++) {
-      const region = order.regions[failures % order.regions.length] as string;
+    for (let attempts = 1, moves = 0; ; attempts++) {
+      const region = order.regions[moves % order.regions.length] as string;
       const attempt = new Attempt(exchange, this.config);
       exchange.model = plan.model;
       exchange.region = region;
@@ -103,7 +88,7 @@ export class Inference {
       try {
         await attempt.open(plan.call, this.transport, region);
         this.#regions.served(region, model, order);
-        if (plan.lessons.length > 0) this.lessons.remember(model, plan.lessons);
+        plan.succeeded();
         return attempt;
       } catch (thrown) {
         const error = exchange.cancelled ?? asGatewayError(thrown);
@@ -111,39 +96,27 @@ export class Inference {
         if (error.details.retryable) {
           this.#regions.failed(region, model);
           retries ??= new Retries(this.config.settings, this.#budget, order.regions.length, hasFallback);
-          const delay = retries.delayAfter(error);
-          if (delay === undefined) throw error;
-          failures++;
-          exchange.retries++;
-          await pause(delay, exchange);
-        } else if (error.code === "upstream_credentials" && !renewed && this.transport.renewCredentials())
+          await pauseBeforeRetry(error, retries, exchange);
+          moves++;
+        } else if (error.code === "upstream_credentials" && !renewed && this.transport.renewCredentials()) {
           renewed = true;
-        else {
-          const fixed = this.#fixed(plan, lane, error);
-          if (fixed?.model.callId !== plan.model.callId && fixed) order = this.#regions.order(fixed.model, fixed.call);
-          if (fixed) plan = fixed;
-          // Not every region has every model.
-          else if (isAbsence(error) && failures + 1 < order.regions.length) failures++;
-          else throw error;
-        }
+        } else if (plan.fix(error)) {
+          // A bare id that has gained a profile prefix can go only to that geography's regions.
+          if (plan.model.callId !== exchange.model.callId) order = this.#regions.order(plan.model, plan.call);
+        } else if (isAbsence(error) && moves + 1 < order.regions.length) moves++;
+        else throw error;
       }
     }
   }
 
-  /** The plan after the first fix for the refusal that changes what is sent. */
-  #fixed({ model, call, fixCount, lessons }: Plan, lane: Lane, refusal: GatewayError): Plan | undefined {
-    if (fixCount >= MAX_FIXES || !refusal.details.upstream) return undefined;
-    for (const fix of this.lessons.fixesFor(refusal.message)) {
-      const fixedModel = withFacts(model, fix);
-      const fixedCall = lane(fixedModel);
-      if (Bun.deepEquals(fixedCall.request, call.request)) continue;
-      const taught = teaches(fix, call) ? [...lessons, fix] : lessons;
-      return { model: fixedModel, call: fixedCall, fixCount: fixCount + 1, lessons: taught };
-    }
-    return undefined;
+  /** One try in one region, for a call whose failure is no fault of the request and says nothing of the region. */
+  async tryOnce(exchange: Exchange, model: Model, call: UpstreamCall): Promise<Reply> {
+    const attempt = new Attempt(exchange, this.config);
+    await attempt.open(call, this.transport, this.#regions.order(model, call).regions[0] as string);
+    return fold(attempt);
   }
 
-  #logCall(exchange: Exchange, { model, call: { trace } }: Plan, attempt: number): void {
+  #logCall(exchange: Exchange, { model, call: { trace } }: CallPlan, attempt: number): void {
     this.log.debug("bedrock call", {
       request_id: exchange.id,
       call_id: model.callId,
@@ -156,18 +129,28 @@ export class Inference {
   }
 }
 
-/** Whether the refusal of this call says something about the model, rather than about one client's request. */
-function teaches({ about }: Fix, refused: UpstreamCall): boolean {
-  return !refused.hasClientFields && (about === "model" || (about === "caching" && !refused.hasClientMarkers));
+async function fold(stream: ReplyStream): Promise<Reply> {
+  const folder = new ReplyFolder();
+  for (;;) {
+    for (const event of await stream.read()) {
+      const reply = folder.add(event);
+      if (reply) return reply;
+    }
+  }
 }
 
+/** Not every region has every model. */
 function isAbsence({ code, message }: GatewayError): boolean {
   return code === "model_not_found" || message.includes("model identifier is invalid");
 }
 
-function pause(milliseconds: number, exchange: Exchange): Promise<unknown> {
+/** Throws the error if it may not be retried. */
+function pauseBeforeRetry(error: GatewayError, retries: Retries, exchange: Exchange): Promise<unknown> {
+  const delay = retries.delayAfter(error);
+  if (delay === undefined) throw error;
+  exchange.retries++;
   return new Promise((resolve) => {
-    setTimeout(resolve, milliseconds);
+    setTimeout(resolve, delay);
     exchange.onCancel(resolve);
   });
 }

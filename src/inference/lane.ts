@@ -16,6 +16,8 @@ export interface UpstreamCall extends Estimate {
   streamed: boolean;
   /** The reader must emit a `finish` or `failure` by the time that its `end` returns. */
   read(sink: ReplySink, headers: Headers): ReplyReader;
+  /** It changes the price. */
+  serviceTier?: string;
   /** Text that every request of one conversation shares, to keep it in one region. Asked for only with several. */
   conversationKey?(): string;
   /** The client's own model fields or cache markers are in the call, so a refusal may be no fact about the model. */

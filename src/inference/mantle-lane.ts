@@ -124,6 +124,7 @@ function callOf(
     conversationKey: () => conversationKey(conversation),
     inputTokens: media.likelyTokensOf(body),
     maxTokens: (request.max_output_tokens ?? request.max_completion_tokens) as number | undefined,
+    serviceTier: request.service_tier as string | undefined,
     hasClientFields: own.length > 0,
   };
 }

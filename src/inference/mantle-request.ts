@@ -1,13 +1,12 @@
 import { reasoningItemOf } from "../bedrock/mantle-items.ts";
 import type { Block, Conversation, JsonOutput, Media, Message, Tool } from "../conversation/conversation.ts";
-import { badRequest, unsupported } from "../conversation/errors.ts";
+import { unsupported } from "../conversation/errors.ts";
 import { isObject, type JsonObject } from "../conversation/json.ts";
 import { toGrammar } from "../conversation/json-schema.ts";
 import { USER_FILLER } from "../conversation/repair/context.ts";
 import { repair } from "../conversation/repair/repair.ts";
-import type { ToolNames } from "../conversation/repair/tools.ts";
 import { type Model, withFacts } from "../models/model.ts";
-import type { ReplyRules } from "../policy/translate.ts";
+import { type ReplyRules, repairedDemand } from "../policy/translate.ts";
 
 /** Facts of the Responses format, whatever the model. */
 const FORMAT_FACTS = {
@@ -31,7 +30,9 @@ export function responsesPrompt(
 ): { fields: JsonObject; rules: ReplyRules; notes: Set<string> } {
   const notes = new Set<string>();
   const { capabilities, acceptsImages } = withFacts(model, FORMAT_FACTS);
-  const { system, messages, tools, toolNames } = repair(conversation, { capabilities, acceptsImages, notes });
+  const prompt = repair(conversation, { capabilities, acceptsImages, notes });
+  const { system, messages, tools, toolNames } = prompt;
+  const forced = repairedDemand(conversation, prompt)?.name;
   if (messages.at(-1)?.role === "assistant") messages.push({ role: "user", content: [USER_FILLER] });
   const { jsonOutput, parallelToolCalls, stop } = conversation;
   const seenReasoning = new Set<unknown>();
@@ -43,7 +44,7 @@ export function responsesPrompt(
     instructions: system.map(({ text }) => text).join("\n\n") || undefined,
     input,
     tools: hasTools ? tools.map(functionOf) : undefined,
-    tool_choice: hasTools ? toolChoiceOf(conversation, toolNames) : undefined,
+    tool_choice: forced ? { type: "function", name: forced } : hasTools ? conversation.toolChoice : undefined,
     parallel_tool_calls: hasTools ? parallelToolCalls : undefined,
     text: jsonOutput && { format: formatOf(jsonOutput) },
   };
@@ -54,12 +55,6 @@ export function responsesPrompt(
     json: jsonOutput && {},
   };
   return { fields, rules, notes };
-}
-
-function toolChoiceOf({ toolChoice }: Conversation, names: ToolNames): unknown {
-  if (typeof toolChoice !== "object") return toolChoice;
-  if (!names.isDefined(toolChoice.name)) throw badRequest("tool_choice", "names a tool that is not in tools");
-  return { type: "function", name: names.toBedrock(toolChoice.name) };
 }
 
 function itemsOf({ role, content }: Message, seenReasoning: Set<unknown>): object[] {

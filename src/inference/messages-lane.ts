@@ -49,6 +49,7 @@ function invokeCall(
     conversationKey: () => messages[0]?.content.map(({ text }) => text ?? "").join("") ?? "",
     inputTokens: media.likelyTokensOf(body),
     maxTokens: fields.max_tokens,
+    serviceTier: options.serviceTier?.type,
     hasClientMarkers: cache.clientMarked,
     trace: {
       repairs: notes,

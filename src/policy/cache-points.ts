@@ -130,9 +130,10 @@ class Planner<Item> {
     if (lastReply > 0 && added > SAFE_LOOK_BACK) {
       this.#choose(this.#endOf(lastReply - 1 + FIRST_MESSAGE), floorAt, "the end of the previous request");
     }
-    // Closing text is often a reminder or a question that the next request replaces.
-    if (!clientMarked && end.index > 0 && this.format.isText(this.#at(end))) {
-      this.#choose({ ...end, index: end.index - 1 }, floorAt, "the block before the closing text");
+    // Closing text is often a reminder, or a question with retrieved passages, that the next request replaces.
+    if (!clientMarked && end.index >= 0 && this.format.isText(this.#at(end)) && (end.index > 0 || lastReply >= 0)) {
+      const before = end.index > 0 ? { ...end, index: end.index - 1 } : this.#endOf(end.section - 1);
+      this.#choose(before, floorAt, "the block before the closing text");
     }
   }
 

@@ -1,3 +1,5 @@
+import type { ToolChoice } from "../conversation/conversation.ts";
+import { badRequest } from "../conversation/errors.ts";
 import type { Model } from "../models/model.ts";
 
 export interface ToolDemand {
@@ -24,4 +26,14 @@ export function fitToolChoice(
   if (budgeted || capabilities.has("no_forced_tool")) return { instruction };
   if (!demand.name || !capabilities.has("no_named_tool")) return { forced: demand };
   return toolCount === 1 ? { forced: {} } : { forced: {}, instruction };
+}
+
+/** What a tool choice demands, if anything. Throws if it names a tool that is not on offer. */
+export function toolDemand(
+  choice: ToolChoice | undefined,
+  isOffered: (name: string) => boolean,
+): ToolDemand | undefined {
+  if (typeof choice !== "object") return choice === "required" ? {} : undefined;
+  if (!isOffered(choice.name)) throw badRequest("tool_choice", "names a tool that is not in tools");
+  return choice;
 }

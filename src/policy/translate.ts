@@ -1,6 +1,5 @@
 import type { Config } from "../config/config.ts";
 import type { BedrockOptions, Block, Conversation, Message, Tool } from "../conversation/conversation.ts";
-import { badRequest } from "../conversation/errors.ts";
 import { type JsonObject, mergeJson } from "../conversation/json.ts";
 import { ASSISTANT_FILLER, USER_FILLER } from "../conversation/repair/context.ts";
 import { type Repaired, repair } from "../conversation/repair/repair.ts";
@@ -14,7 +13,7 @@ import { planConverseReasoning } from "./converse-reasoning.ts";
 import { fitSampling } from "./sampling.ts";
 import { splitStopSequences } from "./stop-sequences.ts";
 import { type JsonTool, planStructuredOutput } from "./structured-output.ts";
-import { fitToolChoice, type ToolDemand } from "./tool-choice.ts";
+import { fitToolChoice, type ToolDemand, toolDemand } from "./tool-choice.ts";
 
 export interface ConverseRequest extends BedrockOptions {
   toolConfig?: { tools: Tool[]; toolChoice?: JsonObject };
@@ -52,7 +51,7 @@ export function translate(conversation: Conversation, model: Model, config: Conf
   const reasoning = planConverseReasoning(conversation, messages, model, files.reasoning.path);
   const thinkingBudget = reasoning.thinking?.budget_tokens;
   let { fields, outputConfig } = reasoning;
-  let demand = toolDemand(conversation, prompt);
+  let demand = repairedDemand(conversation, prompt);
 
   const { jsonOutput } = conversation;
   const structured =
@@ -112,11 +111,10 @@ export function translate(conversation: Conversation, model: Model, config: Conf
   return { request, streamed, rules, notes, cache, thinkingBudget, media: prompt.media };
 }
 
-function toolDemand({ toolChoice }: Conversation, { tools, toolNames }: Repaired): ToolDemand | undefined {
-  if (tools.length === 0) return undefined;
-  if (typeof toolChoice !== "object") return toolChoice === "required" ? {} : undefined;
-  if (!toolNames.isDefined(toolChoice.name)) throw badRequest("tool_choice", "names a tool that is not in tools");
-  return { name: toolNames.toBedrock(toolChoice.name) };
+/** The client's demand for a tool, under the name that Bedrock knows it by. */
+export function repairedDemand({ toolChoice }: Conversation, { tools, toolNames }: Repaired): ToolDemand | undefined {
+  const demand = tools.length > 0 ? toolDemand(toolChoice, (name) => toolNames.isDefined(name)) : undefined;
+  return demand?.name ? { name: toolNames.toBedrock(demand.name) } : demand;
 }
 
 /** Ends the conversation as the model requires. Blocks keep their places, so planned cache points stay valid. */

@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { Settings } from "../config/settings.ts";
 
 /**
- * Holds what the Responses API stores, for RESPONSE_STORE_TTL_SECS at most. A value is visible only to the owner
+ * Holds what the Responses API stores, for RESPONSE_STORE_TTL_SECS after it is put. A value is visible only to the owner
  * that put it. A store that cannot be reached throws a GatewayError.
  */
 export interface ResponseStore {

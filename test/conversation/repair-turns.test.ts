@@ -1,4 +1,5 @@
 import { describe, expect, test } from "bun:test";
+import { noisePng } from "../../bench/workloads/png.ts";
 import { answered, assistant, file, image, PNG, sent, system, user } from "../support/chat.ts";
 import { NOVA, SONNET, useStack } from "../support/harness.ts";
 
@@ -158,4 +159,23 @@ test("an image's format comes from its bytes, and one outside a user turn moves 
     ["assistant", "a"],
     ["user", block, "b"],
   ]);
+});
+
+test("an image over Bedrock's size limit is scaled down, to the same bytes each time", async () => {
+  const photo = { messages: [user([image(`data:image/png;base64,${noisePng(7_000_000, "photo")}`)])] };
+  const { format, source } = (await sent(stack, photo)).messages[0].content[0].image;
+  expect(await new Bun.Image(Buffer.from(source.bytes, "base64")).metadata()).toMatchObject({ format, width: 2048 });
+  expect((await sent(stack, photo)).messages[0].content[0].image.source).toEqual(source);
+  const damaged = await stack.chat({
+    messages: [user([image(`data:image/png;base64,${PNG.slice(0, 16).padEnd(6e6, "A")}`)])],
+  });
+  expect([damaged.status, (await damaged.json()).error.message]).toEqual([
+    400,
+    expect.stringContaining("could not be scaled down"),
+  ]);
+}, 30_000);
+
+test("too many images make the client compact", async () => {
+  const response = await stack.chat({ messages: [user(Array(21).fill(image()))] });
+  expect((await response.json()).error.code).toBe("context_length_exceeded");
 });

@@ -25,7 +25,8 @@ export class Forecast {
   }
 
   learn(estimatedInput: number, usage: Usage): void {
-    if (usage.estimated) return;
+    // A token count is free, and says nothing of replies.
+    if (usage.estimated || estimatedInput === 0) return;
     this.#peakOutput = Math.max(usage.output, (this.#peakOutput ?? 0) * DECAY);
     this.#peakShortfall = Math.max(usage.prompt - estimatedInput, this.#peakShortfall * DECAY);
   }

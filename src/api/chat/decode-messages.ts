@@ -30,7 +30,8 @@ function toolResult(message: ChatMessage, content: Block[]): Block {
   return { toolResult: { toolUseId, content } };
 }
 
-function withPlainId(block: Block): Block[] {
+/** A tool block under its real id, after any reasoning that the id carried. */
+export function withPlainId(block: Block): Block[] {
   const named = block.toolUse ?? block.toolResult;
   if (!named) return [block];
   const carried = block.toolUse ? reasoningIn(named.toolUseId) : [];

@@ -4,9 +4,8 @@ import { checked } from "../../server/body.ts";
 import { decodeResponses, inputOf } from "../responses/decode.ts";
 import { isReference } from "../responses/decode-items.ts";
 import { ResponsesRequestSchema } from "../responses/schema.ts";
-import { decodeMessages } from "./decode-messages.ts";
+import { decodeMessages, withPlainId } from "./decode-messages.ts";
 import type { ChatRequest } from "./schema.ts";
-import { plainId, reasoningIn } from "./tool-call-id.ts";
 
 /** Cursor posts Responses requests to Chat, and reads the reply as Chat. */
 export function hasResponsesShape(body: ChatRequest): boolean {
@@ -24,10 +23,7 @@ export function decodeResponsesShape(given: ChatRequest): Conversation {
     message.content = message.content.flatMap((block) => {
       if (message.role === "assistant" && block.text)
         return decodeMessages([{ role: "assistant", content: block.text }]).messages[0]?.content ?? [];
-      const named = block.toolUse ?? block.toolResult;
-      const carried = reasoningIn(block.toolUse?.toolUseId ?? "").map((reasoningContent) => ({ reasoningContent }));
-      if (named) named.toolUseId = plainId(named.toolUseId);
-      return [...carried, block];
+      return withPlainId(block);
     });
   }
   return conversation;

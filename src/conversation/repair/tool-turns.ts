@@ -95,7 +95,7 @@ export class ToolTurns {
   }
 
   #tellAsText(block: Block, given: ToolResult, rest: Block[]): void {
-    if (this.names) this.context.notes.add("told a tool result that had no call as text");
+    this.context.notes.add("told a tool result as text, since it has no call that Bedrock sees");
     rest.push({ text: `[${given.status ? "Error from" : "Result of"} tool call ${given.toolUseId}]` });
     for (const part of given.content) rest.push(part);
     if (block.cache) rest.push({ ...rest.pop(), cache: block.cache });

@@ -1,5 +1,4 @@
 import type { Config } from "../../config/config.ts";
-import { badRequest } from "../../conversation/errors.ts";
 import { isObject, type JsonObject } from "../../conversation/json.ts";
 import { toGrammar } from "../../conversation/json-schema.ts";
 import { isBillingLine } from "../../conversation/repair/repair.ts";
@@ -9,7 +8,7 @@ import { type CachePlan, planCachePoints } from "../cache-points.ts";
 import type { ReasoningPlan } from "../reasoning.ts";
 import { fitSampling } from "../sampling.ts";
 import { splitStopSequences } from "../stop-sequences.ts";
-import { fitToolChoice, type ToolDemand } from "../tool-choice.ts";
+import { fitToolChoice, type ToolDemand, toolDemand } from "../tool-choice.ts";
 import { Allowlist } from "./allowlist.ts";
 import { appendBlocks } from "./blocks.ts";
 import { markCachePoints, type NativeItem, nativeCacheFormat } from "./cache.ts";
@@ -53,7 +52,8 @@ export function translateNative(request: NativeRequest, model: Model, config: Co
 
   const reasoning = planNativeThinking(request, messages, model, allowlist);
   const thinkingBudget = reasoning.thinking?.budget_tokens;
-  const demand = toolDemand(request);
+  const demand =
+    tools.length > 0 ? toolDemand(request.toolChoice, (name) => tools.some((tool) => tool.name === name)) : undefined;
   const { forced, instruction } = demand
     ? fitToolChoice(demand, tools.length, model, thinkingBudget !== undefined)
     : {};
@@ -95,13 +95,6 @@ export function translateNative(request: NativeRequest, model: Model, config: Co
   };
   body.anthropic_beta = betas(request, model, allowlist, config.files.models.tool_streaming_beta_header);
   return { body, notes, cache, thinkingBudget, media };
-}
-
-function toolDemand({ toolChoice, tools }: NativeRequest): ToolDemand | undefined {
-  if (tools.length === 0) return undefined;
-  if (typeof toolChoice !== "object") return toolChoice === "required" ? {} : undefined;
-  if (tools.some(({ name }) => name === toolChoice.name)) return toolChoice;
-  throw badRequest("tool_choice", "names a tool that is not in tools");
 }
 
 function toolChoice(request: NativeRequest, forced: ToolDemand | undefined): JsonObject | undefined {
