@@ -33,11 +33,12 @@ export class MessagesStreamReader implements ReplyReader {
   readonly #frames = new FrameDecoder(this.#onFrame.bind(this));
   /** `message_start` waits for content, since until a client has seen something the call can be made again. */
   #held: NativeEvent | undefined;
+  /** `message_delta` waits for `message_stop`, which may bring the guardrail's verdict, or never come. */
+  #ending: StreamEvent | undefined;
   /** The chunk being read, as text: one conversion serves all its frames. */
   #source: { bytes: Buffer; text: string } | undefined;
   #started = false;
   #intervened = false;
-  #reason: string | undefined;
   #usage: MessagesUsage | undefined;
 
   constructor(private readonly sink: ReplySink) {}
@@ -92,16 +93,21 @@ export class MessagesStreamReader implements ReplyReader {
       return;
     }
     if (!this.#started || !/^\w+$/.test(type ?? "")) throw brokenReply("is not a Messages stream");
-    if (type === "message_delta" && delta) {
+    if (type === "message_delta") {
       this.#count(event.usage);
-      event.usage ??= NO_TOKENS;
-      if (this.#intervened) delta.stop_reason = "refusal";
-      this.#reason = delta.stop_reason ?? this.#reason;
-    }
-    const reason = this.#intervened ? "guardrail_intervened" : this.#reason;
-    if (type === "message_stop" && !reason) throw brokenReply("ended before it was complete");
-    this.#forward(type as string, Buffer.from(JSON.stringify(event)));
-    if (type === "message_stop" && reason) this.sink({ type: "finish", reason, usage: usageOfMessages(this.#usage) });
+      this.#ending = { ...this.#ending, ...event, delta: delta?.stop_reason ? delta : this.#ending?.delta };
+    } else if (type === "message_stop") this.#stop(event);
+    else this.#forward(type as string, Buffer.from(JSON.stringify(event)));
+  }
+
+  #stop(stop: StreamEvent): void {
+    const ending = { type: "message_delta", ...this.#ending, usage: this.#ending?.usage ?? NO_TOKENS };
+    const reason = this.#intervened ? "guardrail_intervened" : ending.delta?.stop_reason;
+    if (!reason) throw brokenReply("ended before it was complete");
+    if (reason === "guardrail_intervened") ending.delta = { ...ending.delta, stop_reason: "refusal" };
+    this.#forward("message_delta", Buffer.from(JSON.stringify(ending)));
+    this.#forward("message_stop", Buffer.from(JSON.stringify(stop)));
+    this.sink({ type: "finish", reason, usage: usageOfMessages(this.#usage) });
   }
 
   /** A later count replaces an earlier one. */

@@ -3,10 +3,13 @@ import { unsupported } from "../../conversation/errors.ts";
 import { decodeBedrockFields } from "../bedrock-fields.ts";
 import type { CompletionsRequest } from "./schema.ts";
 
+/** An array asks for a choice for each of its prompts, so one joined answer would pass for the first of them. */
 export function promptOf({ prompt }: CompletionsRequest): string {
-  const parts = [prompt].flat();
-  if (parts.every((part) => typeof part === "string")) return parts.join("\n");
-  throw unsupported("prompt", "must be text; Bedrock's models do not take tokens");
+  const [first, ...more] = [prompt].flat();
+  if (typeof first !== "string") throw unsupported("prompt", "must be text; Bedrock's models do not take tokens");
+  if (more.length > 0)
+    throw unsupported("prompt", "Bedrock answers one prompt a request; send several requests (a batch size of 1)");
+  return first;
 }
 
 /** The prompt is one user turn. */

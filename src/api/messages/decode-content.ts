@@ -33,14 +33,9 @@ export class ContentDecoder {
 
   #block(block: AnthropicBlock, param: string, index: number): NativeBlock {
     const { type, tool, cache_control } = block;
-    if (type === "tool_result") {
-      const parts = resultParts(block.content, `${param}[${index}].content`);
-      // A marker inside a result counts as one on the result.
-      return { ...block, content: parts, cache_control: cache_control ?? parts.findLast(markerOf)?.cache_control };
-    }
     if (type === "tool_removal")
       return { type: "text", text: `The tool ${tool?.name} is no longer available.`, cache_control };
-    if (type !== "tool_addition") return block;
+    if (type !== "tool_addition") return withInnerBlocks(block, `${param}[${index}]`);
     const definition = tool?.definition
       ? checked(ToolSchema, tool.definition, `${param}[${index}].tool.definition`)
       : undefined;
@@ -50,13 +45,26 @@ export class ContentDecoder {
   }
 }
 
-function resultParts(content: unknown, param: string): NativeBlock[] {
+/** A marker inside a block moves to the block, where it is fitted to the model and counted against Bedrock's limit. */
+function withInnerBlocks(block: AnthropicBlock, param: string): NativeBlock {
+  const { type, source } = block;
+  const inSource = type === "document" && typeof source === "object" && source?.type === "content";
+  if (type !== "tool_result" && type !== "search_result" && !inSource) return block;
+  const parts = inSource
+    ? innerBlocks(source.content, `${param}.source.content`)
+    : innerBlocks(block.content, `${param}.content`);
+  const cache_control = block.cache_control ?? parts.findLast(markerOf)?.cache_control;
+  const content = parts.map((part) => (part.cache_control ? { ...part, cache_control: undefined } : part));
+  return inSource ? { ...block, source: { ...source, content }, cache_control } : { ...block, content, cache_control };
+}
+
+function innerBlocks(content: unknown, param: string): NativeBlock[] {
   if (content === undefined || content === null) return [];
   if (!Array.isArray(content))
     return [{ type: "text", text: typeof content === "string" ? content : JSON.stringify(content) }];
   return content.map((given, index) => {
     const part = checked(BlockSchema, given, `${param}[${index}]`);
-    if (part.type !== "tool_result" && part.type !== "tool_use") return part;
+    if (part.type !== "tool_result" && part.type !== "tool_use") return withInnerBlocks(part, `${param}[${index}]`);
     throw badRequest(`${param}[${index}].type`, "cannot stand inside another block");
   });
 }

@@ -34,7 +34,9 @@ export function decodeRequest(body: MessagesRequest, headers: Headers): NativeRe
     effort: latest.output_config?.effort ?? undefined,
     jsonOutput: format ? { schema: format.schema } : undefined,
     contextEdits: body.context_management?.edits ?? [],
-    betas: [headers.get("anthropic-beta")?.split(/\s*,\s*/) ?? [], body.anthropic_beta ?? []].flat(),
+    betas: [headers.get("anthropic-beta")?.split(",") ?? [], body.anthropic_beta ?? []]
+      .flat()
+      .map((beta) => beta.trim()),
     caching: caching ?? automaticCaching(body),
     options,
     modelFields,

@@ -8,14 +8,14 @@ import type { Services } from "../services.ts";
 import { decodeRequest } from "./decode.ts";
 import { encodeMessage } from "./encode-message.ts";
 import { MessagesStreamEncoder } from "./encode-stream.ts";
-import { fillLinkedSources } from "./linked-sources.ts";
+import { readySources } from "./ready-sources.ts";
 import { type MessagesRequest, MessagesRequestSchema } from "./schema.ts";
 import { toConversation } from "./to-conversation.ts";
 
 export function messagesRoutes({ config, inference, downloads }: Services): Route[] {
   async function prepare(body: MessagesRequest, exchange: Exchange): Promise<MessagesCall> {
     const request = decodeRequest(body, exchange.request.headers);
-    await fillLinkedSources(request, downloads, exchange);
+    await readySources(request, downloads, exchange);
     const name = body.model || config.settings.DEFAULT_MODEL;
     return { name, request, decode: (model) => toConversation(request, model, config) };
   }

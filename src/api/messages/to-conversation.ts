@@ -1,10 +1,16 @@
 import type { Config } from "../../config/config.ts";
-import type { Block, Conversation, Tool } from "../../conversation/conversation.ts";
+import type { Block, Conversation, Message, Tool } from "../../conversation/conversation.ts";
 import { badRequest, unsupported } from "../../conversation/errors.ts";
 import type { Model } from "../../models/model.ts";
 import { reasoningFromThinking } from "../../policy/client-thinking.ts";
 import { Allowlist } from "../../policy/native/allowlist.ts";
-import { isCustomTool, type NativeBlock, type NativeRequest, partsOf } from "../../policy/native/request.ts";
+import {
+  isCustomTool,
+  type NativeBlock,
+  type NativeMessage,
+  type NativeRequest,
+  partsOf,
+} from "../../policy/native/request.ts";
 import { askedReasoning } from "../../policy/native/thinking.ts";
 import { markCache } from "../bedrock-fields.ts";
 import { decodeAnthropicBlock } from "./blocks.ts";
@@ -17,15 +23,28 @@ export function toConversation(request: NativeRequest, model: Model, config: Con
   return {
     ...shared,
     system: decodeBlocks(system, "system", "system"),
-    messages: messages.map(({ role, content }, index) => ({
-      role: role === "assistant" ? role : "user",
-      content: decodeBlocks(content, role, `messages[${index}].content`),
-    })),
+    messages: decodeTurns(messages),
     tools: decodeTools(request),
     reasoning:
       askedReasoning(request, new Allowlist(config.files.messages, model)) ??
       (effortAlone ? reasoningFromThinking({}, { effort }) : undefined),
   };
+}
+
+/** A compaction block stands for all that came before it, which clients go on sending. */
+function decodeTurns(messages: NativeMessage[]): Message[] {
+  let turns: Message[] = [];
+  for (const [index, { role, content }] of messages.entries()) {
+    let blocks = decodeBlocks(content, role, `messages[${index}].content`);
+    const at =
+      role === "assistant" ? content.findLastIndex((block) => block.type === "compaction" && block.content) : -1;
+    if (at >= 0) {
+      turns = [{ role: "user", content: blocks.slice(at, at + 1) }];
+      blocks = blocks.slice(at + 1);
+    }
+    turns.push({ role: role === "assistant" ? role : "user", content: blocks });
+  }
+  return turns;
 }
 
 function decodeBlocks(blocks: NativeBlock[], role: string, param: string): Block[] {

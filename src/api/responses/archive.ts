@@ -1,4 +1,3 @@
-import { deserialize, serialize } from "node:v8";
 import type { Settings } from "../../config/settings.ts";
 import { GatewayError } from "../../conversation/errors.ts";
 import type { Exchange } from "../../inference/exchange.ts";
@@ -16,15 +15,14 @@ export interface Turn {
   input: Item[];
 }
 
-/** Stored as a structured clone, which for an agent's history takes a fifth of the time that JSON in UTF-8 does. */
+/** Stored as JSON, since a shared store outlives the release and the runtime that wrote to it. */
 interface Stored<Value> {
-  format: number;
   writtenAt: number;
   value: Value;
 }
 
-/** A value in any other format counts as absent. */
-const FORMAT = 1;
+/** Every later release must read this format too. A value in a newer one counts as absent. */
+const OPENING = '{"format":1,';
 /** A value that is read for a new turn is written again once this part of its lifetime is over. */
 const RENEWAL_AGE = 0.25;
 const FOREIGN_ID = /^[\w-]{1,128}$/;
@@ -44,18 +42,16 @@ export class Archive {
 
   /** Stores the turn before the call: the stream then need not hold it, and a store that is down costs no tokens. */
   async begin(id: string, turn: Turn): Promise<Save> {
-    await this.#put(turnKey(id), turn);
+    await this.#put(turnKey(id), JSON.stringify(turn));
     return this.#saver(id);
   }
 
-  /** The JSON of a response. */
-  async response(id: string): Promise<string | undefined> {
-    return isResponseId(id) ? (await this.#get<string>(id))?.value : undefined;
+  async response(id: string): Promise<object | undefined> {
+    return isResponseId(id) ? (await this.#get<object>(id))?.value : undefined;
   }
 
   async output(id: string): Promise<Item[] | undefined> {
-    const json = isResponseId(id) ? await this.#use<string>(id) : undefined;
-    return json && JSON.parse(json).output;
+    return isResponseId(id) ? (await this.#use<{ output: Item[] }>(id))?.output : undefined;
   }
 
   async turn(id: string): Promise<Turn | undefined> {
@@ -83,7 +79,9 @@ export class Archive {
     });
     return async (json, output) => {
       const foreign = output.filter((item) => FOREIGN_ID.test(item.id ?? "") && !responseIdOf(item.id));
-      await Promise.all([this.#put(id, json), ...foreign.map((item) => this.#put(pointerKey(item.id), id))]);
+      // The response goes last, so that a failure leaves nothing that can be read.
+      await Promise.all(foreign.map((item) => this.#put(pointerKey(item.id), JSON.stringify(id))));
+      await this.#put(id, json);
       isSaved = true;
     };
   }
@@ -95,7 +93,8 @@ export class Archive {
     const { MAX_BODY_SIZE_MB, RESPONSE_STORE_TTL_SECS } = this.settings;
     if (this.#bytesRead > MAX_BODY_SIZE_MB * 2 ** 20)
       throw new GatewayError("context_length_exceeded", `The stored context is larger than ${MAX_BODY_SIZE_MB} MB.`);
-    if (unixTime() - stored.writtenAt > RESPONSE_STORE_TTL_SECS * RENEWAL_AGE) await this.#put(key, stored.value);
+    const isAgeing = unixTime() - stored.writtenAt > RESPONSE_STORE_TTL_SECS * RENEWAL_AGE;
+    if (isAgeing) await this.#put(key, JSON.stringify(stored.value));
     return stored.value;
   }
 
@@ -103,17 +102,13 @@ export class Archive {
     const bytes = await this.store.get(this.exchange.caller.id, key);
     if (!bytes) return undefined;
     this.#bytesRead += bytes.length;
-    try {
-      const stored: Stored<Value> = deserialize(bytes);
-      return stored.format === FORMAT ? stored : undefined;
-    } catch {
-      // A replica on a newer runtime may have written it.
-      return undefined;
-    }
+    const text = new TextDecoder().decode(bytes);
+    return text.startsWith(OPENING) ? JSON.parse(text) : undefined;
   }
 
-  #put(key: string, value: unknown): Promise<void> {
-    return this.store.put(this.exchange.caller.id, key, serialize({ format: FORMAT, writtenAt: unixTime(), value }));
+  #put(key: string, json: string): Promise<void> {
+    const bytes = Buffer.from(`${OPENING}"writtenAt":${unixTime()},"value":${json}}`);
+    return this.store.put(this.exchange.caller.id, key, bytes);
   }
 
   #delete(key: string): Promise<boolean> {

@@ -26,13 +26,12 @@ export async function compact(
   await downloads.fill(conversation, exchange);
   const lane = conversationLane(conversation, config, exchange.caller);
   const { blocks, finish } = await inference.complete(exchange, body.model || config.settings.DEFAULT_MODEL, lane);
-  const summary = blocks.map(({ kind, text }) => (kind === "text" ? text : "")).join("");
   const kept = items.filter((item) => isMessage(item) && item.role === "user").map(wholeMessage);
   return JSON.stringify({
     id: newResponseId(),
     object: "response.compaction",
     created_at: unixTime(),
-    output: [...kept, compactionItem(newId("cmp_"), summary)],
+    output: [...kept, compactionItem(newId("cmp_"), blocks, finish)],
     usage: responsesUsage(finish.usage),
   });
 }

@@ -1,4 +1,6 @@
 import { badRequest, GatewayError } from "../../conversation/errors.ts";
+import { endingOf, type Finish } from "../../conversation/events.ts";
+import type { ReplyBlock } from "../../conversation/reply.ts";
 import { sealSummary, unsealSummary } from "./carriers.ts";
 import type { Item } from "./schema.ts";
 
@@ -8,8 +10,12 @@ export const SUMMARY_REQUEST =
   "keep the user's goals and constraints, the decisions made, the work done, exact names and paths, open problems " +
   "and the next steps. Answer with the summary as plain text. Do not call any tool.";
 
-export function compactionItem(id: string, summary: string): Item {
-  if (!summary.trim()) throw new GatewayError("invalid_model_output", "The model wrote no summary to compact to.");
+/** The client drops its history for this item, so words that lead up to a call, are cut off or are blocked will not do. */
+export function compactionItem(id: string, blocks: ReplyBlock[], { reason }: Finish): Item {
+  const calledTools = blocks.some(({ kind }) => kind === "tool");
+  const summary = blocks.map(({ kind, text }) => (kind === "text" ? text : "")).join("");
+  if (!summary.trim() || endingOf(reason, calledTools) !== "complete")
+    throw new GatewayError("invalid_model_output", `The model wrote no whole summary to compact to (${reason}).`);
   return { id, type: "compaction", encrypted_content: sealSummary(summary) };
 }
 

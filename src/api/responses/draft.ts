@@ -24,7 +24,7 @@ export class Draft {
   readonly id = newResponseId();
   readonly output: OutputItem[] = [];
   readonly #opening: string;
-  #summary = "";
+  readonly #summary: ReplyBlock[] = [];
 
   /** With `compacts`, the model's text becomes the response's only item. */
   constructor(
@@ -43,21 +43,21 @@ export class Draft {
   /** Returns the block's item, if it has one of its own. */
   add(block: ReplyBlock, status: ItemStatus): OutputItem | undefined {
     if (!this.compacts) return this.#push(this.itemOf(block, status));
-    if (block.kind === "text") this.#summary += block.text;
+    this.#summary.push(block);
     return undefined;
   }
 
   /** Returns the item that only the whole reply can give. */
-  addCompaction(): OutputItem | undefined {
+  addCompaction(finish: Finish): OutputItem | undefined {
     return this.compacts
-      ? this.#push(compactionItem(itemId("cmp", this.id, 0), this.#summary) as OutputItem)
+      ? this.#push(compactionItem(itemId("cmp", this.id, 0), this.#summary, finish) as OutputItem)
       : undefined;
   }
 
   addReply({ blocks, finish, native }: Reply): void {
     for (const item of native ? JSON.parse(native.toString()) : []) this.#push(item);
     for (const block of blocks) this.add(block, block === blocks.at(-1) ? statusOf(finish) : "completed");
-    this.addCompaction();
+    this.addCompaction(finish);
   }
 
   inProgress(): string {

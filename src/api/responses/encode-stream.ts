@@ -24,6 +24,8 @@ export class ResponsesStreamEncoder implements StreamEncoder {
   /** In the draft, but not yet announced as done. */
   #settled: { item: OutputItem; text: string } | undefined;
   #response = "";
+  /** Opens the latest native event, and so most likely the next. */
+  #nativeHead: { name: string; bytes: Buffer } | undefined;
 
   constructor(
     private readonly draft: Draft,
@@ -59,7 +61,7 @@ export class ResponsesStreamEncoder implements StreamEncoder {
 
   beforeFinish(finish: Finish): Promise<void> | undefined {
     this.#settle(statusOf(finish));
-    const compaction = this.draft.addCompaction();
+    const compaction = this.draft.addCompaction(finish);
     if (compaction) this.#settled = { item: compaction, text: "" };
     this.#response = this.draft.finished(finish);
     return this.save?.(this.#response, this.draft.output);
@@ -93,8 +95,10 @@ export class ResponsesStreamEncoder implements StreamEncoder {
   /** The lane has taken the upstream's sequence number out, since heartbeats count too. */
   #forward({ name, data }: NativeEvent, out: ByteWriter): void {
     if (name === "response.output_item.done") this.draft.output.push(JSON.parse(data.toString()).item);
-    out.text(`event: ${name}\ndata: `);
+    if (this.#nativeHead?.name !== name) this.#nativeHead = { name, bytes: Buffer.from(`event: ${name}\ndata: `) };
+    out.bytes(this.#nativeHead.bytes);
     out.bytes(data);
+    // Takes back the closing brace.
     out.length--;
     this.#writer.close(out);
   }

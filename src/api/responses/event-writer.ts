@@ -1,12 +1,16 @@
 import type { ByteWriter } from "../../conversation/byte-writer.ts";
 
-const SEQUENCE_KEY = '"sequence_number":';
 const EVENT_END = "}\n\n";
 
 /** By the number of digits. Every stream writes its digits into the same one, just before copying it out. */
-const ENDINGS = Array.from({ length: 17 }, (_, digits) =>
-  Buffer.from(`,${SEQUENCE_KEY}${"0".repeat(digits)}${EVENT_END}`),
-);
+function endings(lead: string): Buffer[] {
+  return Array.from({ length: 17 }, (_, digits) =>
+    Buffer.from(`${lead},"sequence_number":${"0".repeat(digits)}${EVENT_END}`),
+  );
+}
+
+const AFTER_FIELD = endings("");
+const AFTER_OPEN_STRING = endings('"');
 
 /** An event up to its last field but one. `fields` are JSON without the braces around them. */
 export function eventOpening(type: string, fields: string): string {
@@ -24,13 +28,22 @@ export class EventWriter {
     this.close(out);
   }
 
-  /** Ends an event with its sequence number, without making a string of it. */
   close(out: ByteWriter): void {
+    this.#end(AFTER_FIELD, out);
+  }
+
+  /** Closes the string that a delta was copied into, and its event. */
+  closeDelta(out: ByteWriter): void {
+    this.#end(AFTER_OPEN_STRING, out);
+  }
+
+  /** Ends an event with its sequence number, without making a string of it. */
+  #end(byDigits: Buffer[], out: ByteWriter): void {
     if (this.#sequence === this.#nextPowerOfTen) {
       this.#digits++;
       this.#nextPowerOfTen *= 10;
     }
-    const ending = ENDINGS[this.#digits] as Buffer;
+    const ending = byDigits[this.#digits] as Buffer;
     let at = ending.length - EVENT_END.length;
     let rest = this.#sequence++;
     do {

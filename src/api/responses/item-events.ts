@@ -38,8 +38,6 @@ const LIFECYCLES = new Map<string, Lifecycle>([
   ["custom_tool_call", { text: "response.custom_tool_call_input", field: "input", place: "" }],
 ]);
 
-const QUOTE = Buffer.from('"');
-
 /** The events of one output item, from `added` to `done`. A delta is copied in behind a prebuilt prefix, unread. */
 export class ItemEvents {
   readonly #lifecycle: Lifecycle | undefined;
@@ -66,8 +64,7 @@ export class ItemEvents {
     if (!this.#streams) return;
     out.bytes(this.#prefix ?? this.#openPart(out));
     out.delta(delta);
-    out.bytes(QUOTE);
-    this.writer.close(out);
+    this.writer.closeDelta(out);
   }
 
   /** `text` is the sum of the deltas. */

@@ -11,7 +11,7 @@ import { responseIdOf } from "./ids.ts";
 import type { Item, ResponsesRequest, ResponsesTool } from "./schema.ts";
 import { isRunByClient } from "./toolbox.ts";
 
-/** Sends the client's own items to a model that speaks Responses, and any other model down `translated`. */
+/** Sends the client's own items to a model that speaks Responses, and all else down `translated`, which repairs. */
 export function withNativeResponses(
   translated: Lane,
   body: ResponsesRequest,
@@ -20,8 +20,8 @@ export function withNativeResponses(
   config: Config,
 ): Lane {
   return (model) => {
-    if (model.params.responses_backend !== "mantle" || !usesMantle(model, conversation, config))
-      return translated(model);
+    const speaksResponses = model.params.responses_backend === "mantle" && usesMantle(model, conversation, config);
+    if (!speaksResponses || !pairsEveryCall(conversation)) return translated(model);
     const { effort, maxTokens, temperature, top_p, service_tier } = mantleSettings(conversation, model, config);
     const tools = body.tools?.filter(isRunByClient);
     const request = {
@@ -29,7 +29,7 @@ export function withNativeResponses(
       input: nativeInput(items),
       tools: tools?.length ? tools : undefined,
       // The decoder has dropped a choice that names a hosted tool.
-      tool_choice: conversation.tools.length > 0 && conversation.toolChoice ? body.tool_choice : undefined,
+      tool_choice: conversation.tools.length > 0 && conversation.toolChoice ? nativeChoice(body) : undefined,
       parallel_tool_calls: conversation.parallelToolCalls,
       reasoning: body.reasoning ? { ...body.reasoning, effort } : undefined,
       text: body.text ?? undefined,
@@ -44,6 +44,24 @@ export function withNativeResponses(
     };
     return nativeResponsesCall(request, conversation, model);
   };
+}
+
+/** Mantle refuses a call without a result and a result without a call, and would on every later turn. */
+function pairsEveryCall({ messages }: Conversation): boolean {
+  const open = new Set<string>();
+  for (const { content } of messages) {
+    for (const { toolUse, toolResult } of content) {
+      if (toolUse) open.add(toolUse.toolUseId);
+      else if (toolResult && !open.delete(toolResult.toolUseId)) return false;
+    }
+  }
+  return open.size === 0;
+}
+
+/** A list of allowed tools may not name the hosted ones that were left out. */
+function nativeChoice({ tool_choice: choice }: ResponsesRequest): ResponsesRequest["tool_choice"] {
+  if (typeof choice === "string" || !choice?.tools) return choice;
+  return { ...choice, tools: choice.tools.filter(({ type }) => type === "tool_search" || isRunByClient({ type })) };
 }
 
 /** Leaves out what mantle would refuse: what only the gateway can read, and reasoning that is bare or repeated. */

@@ -56,9 +56,9 @@ export function responsesRoutes(services: Services): Route[] {
       async handle(context) {
         if (new URL(context.exchange.request.url).searchParams.get("stream") === "true")
           throw unsupported("stream", "a stored response cannot be streamed again");
-        const json = await archiveOf(context).response(context.params.id ?? "");
-        if (!json) throw notStored();
-        return context.respond.json(Promise.resolve(json));
+        const response = await archiveOf(context).response(context.params.id ?? "");
+        if (!response) throw notStored();
+        return context.respond.value(response);
       },
     }),
     route({
@@ -87,7 +87,7 @@ async function create(
   const downloading = downloads.fill(conversation, exchange);
   await downloading;
   const translated = conversationLane(conversation, config, exchange.caller);
-  // Only the Conversation holds what was downloaded, and only the gateway compacts.
+  // Only the Conversation holds what was downloaded or scaled down, and only the gateway compacts.
   const lane =
     downloading || compacts ? translated : withNativeResponses(translated, body, items, conversation, config);
 

@@ -61,14 +61,14 @@ function fitBlock(block: NativeBlock, role: Role, context: NativeContext): Nativ
 
 /** The bytes decide the media type, since the model refuses a label that they contradict. */
 function fitMedia(block: NativeBlock, { media, acceptsImages, capabilities }: NativeContext): NativeBlock | undefined {
-  const source = (isObject(block.source) ? block.source : {}) as NativeSource & { content?: unknown };
+  const source = (isObject(block.source) ? block.source : {}) as NativeSource;
   const { type, data, media_type, content } = source;
   const asText = (text: string): NativeBlock => ({
     ...block,
     source: { type: "text", media_type: "text/plain", data: text },
   });
   if (block.type === "document" && capabilities.has("no_documents")) return undefined;
-  if (block.type === "document" && type === "content") return { ...block, source: { type, content } as NativeSource };
+  if (block.type === "document" && type === "content") return { ...block, source: { type, content } };
   if (!data) return undefined;
   if (block.type === "document" && type === "text") return asText(data);
 

@@ -43,6 +43,7 @@ export interface NativeSource {
   media_type?: string | null;
   data?: string | null;
   url?: string | null;
+  content?: unknown;
 }
 
 /** One loose shape for all kinds of block. A tool result's `content` is always a list of them. */

@@ -49,11 +49,9 @@ describe.each([false, true])("streamed: %p", (stream) => {
   });
 });
 
-test("LangChain's request works, and the strings of a longer array are lines of one prompt", async () => {
+test("LangChain's request works", async () => {
   await complete({ prompt: ["Hi"], n: 1, best_of: 1, logit_bias: {}, frequency_penalty: 0, suffix: null });
   expect(stack.sim.last.body.messages[0].content).toEqual([{ text: "Hi" }]);
-  await complete({ prompt: ["a", "b"] });
-  expect(stack.sim.last.body.messages[0].content).toEqual([{ text: "a\nb" }]);
 });
 
 test("a cut stream ends in an error, not in a reason", async () => {
@@ -74,6 +72,7 @@ test.each([
   ["logprobs", 0],
   ["logit_bias", { 1: 5 }],
   ["prompt", [[1, 2]]],
+  ["prompt", ["a", "b"]],
   ["prompt", null],
 ])("%s: %j is a 400 that names it", async (param, value) => {
   expect(await complete({ [param]: value }).catch((error) => error)).toMatchObject({ status: 400, param });

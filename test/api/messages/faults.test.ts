@@ -103,6 +103,16 @@ describe("unusual native replies", () => {
     expect(await stack.anthropic.messages.create(ask())).toMatchObject(refusal);
   });
 
+  test("a verdict that comes only with the last event is a refusal too", async () => {
+    const end = { type: "message_delta", delta: { stop_reason: "end_turn" } };
+    stack.sim.script(
+      stream(start, ...said, end, { ...stop, ...verdict }),
+      stream(start, ...said, { ...stop, ...verdict }),
+    );
+    for (const _script of [1, 2])
+      expect((await stack.anthropic.messages.stream(ask()).finalMessage()).stop_reason).toBe("refusal");
+  });
+
   test("an overload event before any content is retried", async () => {
     stack.sim.script(stream(start, { type: "ping" }, { type: "error", error: { type: "overloaded_error" } }), {
       blocks,

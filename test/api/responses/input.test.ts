@@ -91,6 +91,33 @@ test("a compaction without a summary fails", async () => {
   expect(await refusal(response)).toMatchObject({ status: 502, code: "invalid_model_output" });
 });
 
+test.each([
+  ["leads up to a call", { blocks: [{ text: "Let me look." }, { tool: "weather" }] }],
+  ["is cut off", { blocks: [{ text: "The goal" }], stopReason: "max_tokens" }],
+  ["is a guardrail's", { blocks: [{ text: "Blocked." }], stopReason: "guardrail_intervened" }],
+])("text that %s never replaces a history", async (_, reply) => {
+  stack.sim.respond(() => reply);
+  const body = { model: SONNET, tools: [weather], input: [user("Hi"), { type: "compaction_trigger" }] };
+  expect((await eventsOf(stack, body)).at(-1)).toMatchObject({ type: "response.failed", response: { output: [] } });
+  for (const path of ["/v1/responses", "/v1/responses/compact"])
+    expect(await refusal(await stack.post(path, body))).toMatchObject({ status: 502, code: "invalid_model_output" });
+});
+
+test.each([
+  [{ type: "function_call_output", call_id: "c1", output: "rain" }, "rain"],
+  [{ type: "function_call", call_id: "c1", name: "weather", arguments: "{}" }, "interrupted"],
+])("half a tool turn is repaired for mantle too: %j", async (item, words) => {
+  await respond(stack, { model: "gpt-5.4", tools: [weather], input: [user("Hi"), item, user("Go on")] });
+  expect(stack.sim.requests.map(({ raw }) => raw)).toEqual([expect.stringContaining(words)]);
+});
+
+test("mantle is not allowed a hosted tool that was left out", async () => {
+  const allowed = [{ type: "web_search" }, { type: "function", name: "weather" }];
+  const tool_choice = { type: "allowed_tools", mode: "auto", tools: allowed };
+  await respond(stack, { model: "gpt-5.4", tools: [allowed[0], weather], tool_choice });
+  expect(stack.sim.last.body.tool_choice).toEqual({ ...tool_choice, tools: [allowed[1]] });
+});
+
 test("Codex's history keeps its order, with tools from additional_tools and hosted ones left out", async () => {
   const developer = (text) => ({ type: "message", role: "developer", content: [{ type: "input_text", text }] });
   await respond(stack, {

@@ -1,5 +1,4 @@
 import { describe, expect, setSystemTime, test } from "bun:test";
-import { deserialize, serialize } from "node:v8";
 import { Archive } from "../../../src/api/responses/archive.ts";
 import { newResponseId } from "../../../src/api/responses/ids.ts";
 import { GatewayError } from "../../../src/conversation/errors.ts";
@@ -102,7 +101,10 @@ describe("the archive", () => {
     expect(await read(open("ann"))).toEqual([output, turn, id]);
     expect(await read(open("bob"))).toEqual([undefined, undefined, undefined]);
     expect(await open("bob").archive.delete(id)).toBe(false);
-    for (const rewrite of [(value) => serialize({ ...deserialize(value), format: 2 }), () => Buffer.from("{}")]) {
+    for (const rewrite of [
+      (value) => Buffer.from(`${value}`.replace('"format":1', '"format":2')),
+      () => Buffer.of(255),
+    ]) {
       for (const [key, value] of values) values.set(key, rewrite(value));
       expect(await read(open("ann"))).toEqual([undefined, undefined, undefined]);
     }
