@@ -19,7 +19,7 @@ export function customToolSpec(
   const grammar = isObject(format?.grammar) ? format.grammar : format;
   const rules =
     typeof grammar?.definition === "string"
-      ? ` It must match this ${grammar.syntax} grammar:\n${grammar.definition}`
+      ? ` It must match this ${typeof grammar.syntax === "string" ? grammar.syntax : "formal"} grammar:\n${grammar.definition}`
       : "";
   const input = { type: "string", description: `The tool's raw input text.${rules}` };
   return { name, description, inputSchema: { json: { type: "object", properties: { input }, required: ["input"] } } };

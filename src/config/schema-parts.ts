@@ -10,6 +10,8 @@ export function oneOf<const Word extends string>(words: readonly Word[], options
 
 export const Name = Type.String({ minLength: 1 });
 export const Names = Type.Array(Name);
+export const Word = Type.String({ minLength: 1, lowerCase: true });
+export const Words = Type.Array(Word);
 export const Count = Type.Integer({ minimum: 1 });
 export const Table = Type.Record(Type.String(), Type.Unknown());
 export const Region = Type.String({ pattern: "^[a-z0-9-]+$", lowerCase: true, expected: "a region such as us-west-2" });

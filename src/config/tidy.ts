@@ -23,16 +23,26 @@ export function tidy(schema: TSchema, value: unknown, unknownKeys: string[] = []
   if (schema.type === "string" && typeof value === "number") return text;
   if (typeof value !== "string") return value;
   if (schema.type === "number" || schema.type === "integer") return NUMBER.test(text) ? Number(text) : value;
-  return schema.anyOf || schema.lowerCase ? text.toLowerCase() : text;
+  return schema.anyOf || schema.const || schema.lowerCase ? text.toLowerCase() : text;
+}
+
+export function plainKey(typed: string): string {
+  return typed.trim().toLowerCase().replaceAll("-", "_");
+}
+
+/** The paths of a key and of all the keys in the tables below it. */
+function keyPaths(path: string, value: unknown): string[] {
+  const below = [value].flat().filter(isObject).flatMap(Object.entries);
+  return [path, ...below.flatMap(([key, child]) => keyPaths(`${path}.${key}`, child))];
 }
 
 function tidyTable(schema: TSchema, table: JsonObject, unknownKeys: string[], path: string): JsonObject {
   const known = new Map(Object.keys(schema.properties).map((key) => [key.toLowerCase(), key]));
   const tidied: JsonObject = {};
   for (const [typed, value] of Object.entries(table)) {
-    const key = known.get(typed.trim().toLowerCase().replaceAll("-", "_"));
+    const key = known.get(plainKey(typed));
     const keyPath = `${path && `${path}.`}${key ?? typed}`;
-    if (key === undefined) unknownKeys.push(keyPath);
+    if (key === undefined) unknownKeys.push(...keyPaths(keyPath, value));
     else if (key in tidied) throw new ConfigError(`${keyPath} is written twice, in different spellings`);
     else tidied[key] = tidy(schema.properties[key], value, unknownKeys, keyPath);
   }

@@ -4,7 +4,7 @@ import type { Static, TSchema } from "@sinclair/typebox";
 import { Errors } from "@sinclair/typebox/errors";
 import { parse, TomlError } from "smol-toml";
 import { explainMismatch } from "./explain-mismatch.ts";
-import { ConfigError, tidy } from "./tidy.ts";
+import { ConfigError, plainKey, tidy } from "./tidy.ts";
 
 export interface TomlFile<Schema extends TSchema> {
   name: string;
@@ -64,9 +64,8 @@ function parseChecked<Schema extends TSchema>(text: string, schema: Schema, unkn
 
 /** In TOML, a key that is added at the end of a file belongs to the last table. An allow list must not be lost so. */
 function refuseMisplacedKeys(unknownKeys: string[], schema: TSchema): void {
-  const misplaced = unknownKeys.find((path) =>
-    Object.hasOwn(schema.properties, path.split(".").at(-1)?.toLowerCase() ?? ""),
-  );
+  const topKeys = Object.keys(schema.properties).filter((key) => !schema.properties[key].items?.properties);
+  const misplaced = unknownKeys.find((path) => topKeys.includes(plainKey(path.split(".").at(-1) ?? "")));
   if (misplaced) throw new ConfigError(`${misplaced} belongs above the first [table] of the file`);
 }
 

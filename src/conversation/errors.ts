@@ -17,7 +17,6 @@ const STATUS = {
   client_closed: 499,
   internal_error: 500,
   upstream_error: 502,
-
   invalid_model_output: 502,
   server_is_overloaded: 503,
   upstream_timeout: 504,

@@ -3,8 +3,9 @@ import { isObject, type JsonObject } from "./json.ts";
 const COMBINATORS = ["anyOf", "oneOf", "allOf"];
 
 /** Follows a `$ref` to one of the root's own definitions. */
-function dereference(schema: JsonObject, root: JsonObject): JsonObject {
-  const [, section = "", name = ""] = /^#\/(\$defs|definitions)\/([^/]+)$/.exec(String(schema.$ref)) ?? [];
+export function dereference(schema: JsonObject, root: JsonObject): JsonObject {
+  if (typeof schema.$ref !== "string") return schema;
+  const [, section = "", name = ""] = /^#\/(\$defs|definitions)\/([^/]+)$/.exec(schema.$ref) ?? [];
   const definitions = root[section];
   const target = isObject(definitions) && Object.hasOwn(definitions, name) && definitions[name];
   if (!isObject(target)) return schema;
@@ -53,8 +54,8 @@ function propertiesOf(schema: JsonObject): [string, unknown][] {
   return isObject(schema.properties) ? Object.entries(schema.properties) : [];
 }
 
-function requiredOf(schema: JsonObject): string[] {
-  return Array.isArray(schema.required) ? schema.required : [];
+export function requiredOf(schema: JsonObject): string[] {
+  return Array.isArray(schema.required) ? schema.required.filter((name) => typeof name === "string") : [];
 }
 
 /** Keeps constraints that Bedrock would refuse where the model still reads them. */
@@ -75,7 +76,7 @@ const SCHEMA_TABLES = new Set(["properties", "$defs", "definitions"]);
 
 /**
  * Reduces a schema to what Bedrock's constrained decoding takes. `exact` says that nothing had to change; undefined,
- * that it cannot be done: the schema is recursive or allows keys that it does not name.
+ * that it cannot be done: the schema is recursive, or an object may have keys that its own schema does not name.
  */
 export function toGrammar(root: JsonObject): { schema: JsonObject; exact: boolean } | undefined {
   let exact = true;
@@ -87,7 +88,7 @@ export function toGrammar(root: JsonObject): { schema: JsonObject; exact: boolea
     const kept: [string, unknown][] = [];
     const moved: [string, unknown][] = [];
     for (const [key, value] of Object.entries(schema)) {
-      if (OUTSIDE_GRAMMAR.has(key) || (key === "minItems" && Number(value) > 1)) moved.push([key, value]);
+      if (OUTSIDE_GRAMMAR.has(key) || (key === "minItems" && value !== 0 && value !== 1)) moved.push([key, value]);
       else if (SCHEMA_TABLES.has(key) && isObject(value)) {
         kept.push([key, Object.fromEntries(Object.entries(value).map(([name, child]) => [name, reduce(child)]))]);
       } else if (key === "items" || COMBINATORS.includes(key))
@@ -98,6 +99,7 @@ export function toGrammar(root: JsonObject): { schema: JsonObject; exact: boolea
       ([schema.type].flat().includes("object") || schema.properties) && schema.additionalProperties !== false;
     if (isOpen) kept.push(["additionalProperties", false]);
     if (schema.patternProperties || (isOpen && (schema.additionalProperties || !schema.properties))) possible = false;
+    if (sharesKeys(schema)) possible = false;
     if (isOpen || schema.oneOf || moved.length > 0) exact = false;
     const reduced = Object.fromEntries(kept);
     return moved.length > 0 ? describeConstraints(reduced, Object.fromEntries(moved)) : reduced;
@@ -105,6 +107,13 @@ export function toGrammar(root: JsonObject): { schema: JsonObject; exact: boolea
 
   const schema = reduce(root) as JsonObject;
   return possible ? { schema, exact } : undefined;
+}
+
+/** Whether one object's keys are named in several schemas. Closing each of them would forbid the others' keys. */
+function sharesKeys({ properties, allOf, anyOf, oneOf }: JsonObject): boolean {
+  const namesKeys = (branch: unknown): boolean => isObject(branch) && Boolean(branch.properties ?? branch.$ref);
+  const together = [allOf].flat().filter(namesKeys).length;
+  return together + Number(Boolean(properties)) + Number([anyOf, oneOf].flat().some(namesKeys)) > 1;
 }
 
 const REFERENCE = /"\$ref":"([^"]*)"/g;
@@ -124,24 +133,4 @@ function isRecursive(root: JsonObject): boolean {
       return false;
     });
   return loops(root, []);
-}
-
-/** Whether a value has a schema's types, required keys and listed values. Other keywords are not checked. */
-export function hasShape(value: unknown, schema: unknown): boolean {
-  if (!isObject(schema)) return true;
-  if (schema.type && ![schema.type].flat().some((type) => hasType(value, type)))
-    return value === null && schema.nullable === true;
-  if (Array.isArray(schema.enum) && !schema.enum.some((listed) => Bun.deepEquals(listed, value))) return false;
-  if (Array.isArray(value)) return value.every((item) => hasShape(item, schema.items));
-  if (!isObject(value)) return true;
-  const properties = isObject(schema.properties) ? schema.properties : {};
-  return (
-    requiredOf(schema).every((name) => Object.hasOwn(value, name)) &&
-    Object.entries(value).every(([name, item]) => hasShape(item, properties[name]))
-  );
-}
-
-function hasType(value: unknown, type: unknown): boolean {
-  if (type === "integer") return Number.isInteger(value);
-  return type === (value === null ? "null" : Array.isArray(value) ? "array" : typeof value);
 }

@@ -60,11 +60,19 @@ function mediaFromDataUri(uri: string, label: MediaLabel): Block {
 
 /** The bytes decide the format. A label only chooses among formats that begin alike. */
 export function mediaFromBase64(base64: string, label: MediaLabel): Block {
-  const bytes = base64.includes("\n") ? base64.replace(/\s+/g, "") : base64;
+  const bytes = standardBase64(base64);
   const format = detectFormat(bytes, label);
   if (format) return blockOf(format, { bytes }, label.name);
   const accepted = label.kind === "image" ? "a PNG, JPEG, GIF or WebP image" : "a PDF, Word, Excel, text or image file";
   throw badRequest(label.param, `is not ${accepted}`);
+}
+
+/** Bedrock refuses base64 that is wrapped, percent-encoded, URL-safe or unpadded. */
+function standardBase64(given: string): string {
+  let base64 = given.includes("%") ? unescapeUri(given) : given;
+  if (base64.includes("\n")) base64 = base64.replace(/\s+/g, "");
+  if (base64.includes("-") || base64.includes("_")) base64 = base64.replaceAll("-", "+").replaceAll("_", "/");
+  return base64.padEnd(Math.ceil(base64.length / 4) * 4, "=");
 }
 
 function detectFormat(base64: string, label: MediaLabel): string | undefined {

@@ -20,14 +20,22 @@ export async function listModels(config: Config, catalog: Catalog, resolver: Mod
   ];
   for (const [id, profile] of profiles) if (chats(profile.foundationId)) ids.add(id);
 
-  const describe = async (id: string): Promise<ListedModel> => ({ id, model: await resolver.describe(id) });
   const aliases = (files.models.alias ?? []).filter(({ from }) => !from.endsWith("*"));
-  for (const { id, model } of await Promise.all(aliases.map(({ from }) => describe(from)))) {
+  for (const { id, model } of await describeAll(
+    aliases.map(({ from }) => from),
+    resolver,
+  )) {
     if (ids.has(model.callId) || isOnMantle(model, config)) ids.add(id);
   }
   if (catalog.foundations.size + catalog.systemProfiles.size === 0) ids.add(settings.DEFAULT_MODEL);
-  const listed = await Promise.all([...ids].sort().map(describe));
+  const listed = await describeAll([...ids].sort(), resolver);
   return listed.filter(({ model }) => resolver.allows(model));
+}
+
+/** A mistyped alias fails its own calls, and not the listing. */
+async function describeAll(ids: string[], resolver: ModelResolver): Promise<ListedModel[]> {
+  const described = await Promise.allSettled(ids.map(async (id) => ({ id, model: await resolver.describe(id) })));
+  return described.flatMap((one) => (one.status === "fulfilled" ? [one.value] : []));
 }
 
 /** Mantle's models are missing from the catalog; models.toml says where they are served. */

@@ -4,7 +4,7 @@ import { badRequest, GatewayError } from "../conversation/errors.ts";
 import type { Catalog } from "./catalog.ts";
 import { geographyOf, homeGeographies } from "./geography.ts";
 import { isAllowed, type Model, withFacts } from "./model.ts";
-import { exactAlias, traitsOf, wildcardAlias } from "./registry.ts";
+import { type Alias, exactAlias, traitsOf, wildcardAlias } from "./registry.ts";
 
 const MODEL_ID = /^[a-z0-9][\w.:/-]{0,2047}$/i;
 /** Short, so that a profile which could not be looked up gets another chance. */
@@ -49,10 +49,9 @@ export class ModelResolver {
     const { models, regions } = this.config.files;
     if (name.length > 2048) throw badRequest("model", "is longer than 2048 characters");
     await this.catalog.firstLoad;
-    const alias = exactAlias(models, name);
-    const listed = alias ? undefined : this.catalog.findByMakersName(name);
-    const wildcard = alias || listed ? undefined : wildcardAlias(models, name);
-    const id = alias?.to ?? listed ?? wildcard?.to ?? name;
+    const { to, fallbacks = [] } = this.#target(name);
+    // An alias may point to a short name in its turn. Every Bedrock id has a dot or a colon.
+    const id = to === name || /[.:]/.test(to) ? to : this.#target(to).to;
     const route = regions.route?.find(({ model_id }) => model_id === id || model_id === name);
     const callId = route?.rewritten_model_id ?? id;
     if (!MODEL_ID.test(callId)) throw badRequest("model", "is not a Bedrock model id, profile id, ARN or alias");
@@ -70,11 +69,19 @@ export class ModelResolver {
       homeGeography: isBare ? this.#homeGeography(matchId, route?.region) : undefined,
       region: route?.region,
       acceptsImages: foundation?.acceptsImages,
-      fallbacks: (alias ?? wildcard)?.fallbacks ?? [],
+      fallbacks,
       ...traitsOf(models, matchId, callId),
     };
     const needsProfile = foundation?.onDemand === false && !route && !model.params.chat_backend;
     return withFacts(model, { capabilities: needsProfile ? ["profile_only"] : [] });
+  }
+
+  #target(name: string): Pick<Alias, "to" | "fallbacks"> {
+    const { models } = this.config.files;
+    const alias = exactAlias(models, name);
+    if (alias) return alias;
+    const listed = this.catalog.findByMakersName(name);
+    return listed ? { to: listed } : (wildcardAlias(models, name) ?? { to: name });
   }
 
   async #modelBehind(callId: string): Promise<string | undefined> {

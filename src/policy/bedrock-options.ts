@@ -26,7 +26,7 @@ export function bedrockOptions(
 
 /** `gateway_key` attributes spend, so no client may write it. */
 function requestMetadata(asked: Record<string, string> = {}, keyName?: string): Record<string, string> | undefined {
-  const pairs = Object.entries(asked).filter(([key]) => key && key !== "gateway_key");
+  const pairs = Object.entries(asked).filter(([key]) => key && legalMetadata(key) !== "gateway_key");
   if (keyName) pairs.unshift(["gateway_key", keyName]);
   const legal = pairs.slice(0, MAX_METADATA_PAIRS).map((pair) => pair.map(legalMetadata));
   return legal.length > 0 ? Object.fromEntries(legal) : undefined;

@@ -2,7 +2,7 @@ import type { JsonOutput, Tool } from "../conversation/conversation.ts";
 import { unsupported } from "../conversation/errors.ts";
 import type { JsonObject } from "../conversation/json.ts";
 import { toGrammar, withObjectRoot } from "../conversation/json-schema.ts";
-import type { ToolNames } from "../conversation/repair/tools.ts";
+import { type ToolNames, withoutRefusedKeys } from "../conversation/repair/tools.ts";
 import type { Model } from "../models/model.ts";
 
 /** The tool through which a model without native support returns its JSON. */
@@ -38,7 +38,8 @@ export function planStructuredOutput(
   const isObjectSchema = schema.type === "object" || schema.properties !== undefined || schema.$ref !== undefined;
   const rooted = isObjectSchema ? withObjectRoot(schema) : undefined;
   const { $defs, definitions, ...value } = schema;
-  const json = rooted ?? { type: "object", properties: { value }, required: ["value"], $defs, definitions };
+  const input = rooted ?? { type: "object", properties: { value }, required: ["value"], $defs, definitions };
+  const json = withoutRefusedKeys(input, model.capabilities);
   const purpose = "Gives your final answer. Always answer by calling this tool, with the answer itself as its input.";
   const description = output.description ? `${purpose} ${output.description}` : purpose;
   return {

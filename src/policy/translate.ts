@@ -59,8 +59,10 @@ export function translate(conversation: Conversation, model: Model, config: Conf
   const jsonTool = structured && "jsonTool" in structured ? structured.jsonTool : undefined;
   if (structured && "jsonTool" in structured) {
     notes.add("asked for the JSON through a tool");
+    // A call of the JSON tool would satisfy "required" without calling any of the client's.
+    const requiresClientTool = demand !== undefined && !demand.name;
     demand ??= tools.length > 0 ? {} : { name: structured.jsonTool.name };
-    tools.push(structured.definition);
+    if (!requiresClientTool) tools.push(structured.definition);
   } else if (structured) {
     outputConfig = { ...outputConfig, ...structured };
     const extra = model.params.structured_output_fields;

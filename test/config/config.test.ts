@@ -95,6 +95,22 @@ describe("a file", () => {
     expect(() => load({ "models.toml": `${clean}allowed_models = ["a"]` })).toThrow("model[0].params.allowed_models");
   });
 
+  test.each([
+    ["app.toml", '[gateway]\nallowed_models = ["a"]', "gateway.allowed_models"],
+    ["models.toml", `${clean}allowed-models = ["a"]`, "params.allowed-models"],
+  ])("that hides a restriction in a table stops the start (%s)", (name, text, path) => {
+    expect(() => load({ [name]: text })).toThrow(`${path} belongs above`);
+  });
+
+  test.each(["", 'extends = "Builtin"'])("of aliases alone keeps the built-in models (%j)", (head) => {
+    const { files, problems } = load({ "models.toml": `${head}\n[[alias]]\nfrom = "a"\nto = "b.c"` });
+    expect([files.models.model, files.models.alias[0], problems]).toEqual([
+      builtin.files.models.model,
+      { from: "a", to: "b.c" },
+      [],
+    ]);
+  });
+
   test("has its unknown keys, capabilities and paths named in warnings", () => {
     const text = `${clean.replace("top_k", "telepathy").replace("none", "dreaming")}cache_floor = 1`;
     const { problems } = load({ "models.toml": text, "app.toml": "prot = 1" });

@@ -199,3 +199,10 @@ test.if(Boolean(recordedModels))("real listings are read", async () => {
   }
   expect(ids).toContain("deepseek.v3.2");
 });
+
+test("an alias may point to a maker's name, and a mistyped one does not break the listing", async () => {
+  const toml = '[[alias]]\nfrom = "smart"\nto = "claude-sonnet-4-5"\n[[alias]]\nfrom = "typo"\nto = "no such model"';
+  await using own = await startStack({ files: { "models.toml": toml } });
+  expect(await calledAs("smart", own)).toBe(SONNET);
+  expect((await listed(own)).filter((id) => ["smart", "typo"].includes(id))).toEqual(["smart"]);
+});

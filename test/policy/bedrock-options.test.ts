@@ -10,7 +10,7 @@ test("a request sets its guardrail, tier, latency and metadata, at the top level
     guardrailConfig,
     service_tier: "flex",
     performanceConfig: { latency: "optimized" },
-    requestMetadata: { team: "r&d", gateway_key: "forged" },
+    requestMetadata: { team: "r&d", gateway_key: "forged", "gateway!key": "forged" },
   };
   for (const request of [asked, { extra_body: asked }]) {
     const { messages, inferenceConfig, ...rest } = await sent(stack, request);

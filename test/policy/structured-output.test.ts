@@ -54,7 +54,9 @@ test("keywords that Bedrock refuses move into the description; a schema that can
   for (const given of [
     { ...node, $defs: { node } },
     { type: "object", properties: { free: { type: "object" } } },
+    { type: "object", properties: { both: { allOf: [schema, { properties: { zip: { type: "string" } } }] } } },
   ]) {
+    stack.sim.script({ blocks: [{ tool: "json_response", input: {} }] });
     expect(await sent(stack, format(given))).toMatchObject({
       toolConfig: { toolChoice: { tool: { name: "json_response" } } },
     });
@@ -67,6 +69,44 @@ test("text is a no-op; no tools, or the fallback turned off, is a 400", async ()
   expect(await replyOf(await stack.chat({ model: "us.deepseek.r1-v1:0", ...format() }))).toMatchObject(refused);
   await using strict = await startStack({ env: { STRUCTURED_OUTPUT_FALLBACK: "false" } });
   expect(await replyOf(await strict.chat({ model: OPUS, ...format() }))).toMatchObject(refused);
+});
+
+test("the JSON tool's schema is fitted to the model like any other tool's", async () => {
+  const { additionalProperties, ...plain } = schema;
+  const body = await sent(stack, { model: NOVA, ...format({ ...schema, $schema: "draft-07", title: "Place" }) });
+  expect(body.toolConfig.tools[0].toolSpec.inputSchema.json).toEqual(plain);
+});
+
+test("a required call must be of one of the client's tools", async () => {
+  const { toolConfig } = await sent(stack, { model: OPUS, ...format(), tools: [tool()], tool_choice: "required" });
+  expect([toolConfig.tools.map(({ toolSpec }) => toolSpec.name), toolConfig.toolChoice]).toEqual([
+    ["lookup"],
+    { any: {} },
+  ]);
+});
+
+test.each([
+  [{ $ref: "#/$defs/place" }, { city: "Oslo" }, 200],
+  [{ $ref: "#/$defs/place" }, "Oslo", 502],
+  [{ anyOf: [{ $ref: "#/$defs/place" }, { type: "null" }] }, null, 200],
+  [{ anyOf: [{ $ref: "#/$defs/place" }, { type: "null" }] }, { town: "Oslo" }, 502],
+  [{ type: ["string", "null"], enum: ["C", "F"] }, null, 200],
+  [{ const: "C" }, "F", 502],
+  [{ type: "array", prefixItems: [{ type: "string" }], items: { type: "integer" } }, ["a", 1], 200],
+  [{ $ref: "#/$defs/endless" }, 1, 200],
+])("under %j, the answer %j gives %i", async (at, value, status) => {
+  const endless = { allOf: [{ $ref: "#/$defs/endless" }, { $ref: "#/$defs/endless" }] };
+  const given = { type: "object", properties: { at }, $defs: { place: schema, endless } };
+  const script = { blocks: [{ tool: "json_response", input: { at: value } }] };
+  expect((await answered(stack, script, { model: OPUS, ...format(given) })).status).toBe(status);
+});
+
+test("a keyword of the wrong type is no fault of the gateway's", async () => {
+  const odd = { toString: 1, valueOf: 1 };
+  for (const given of [{ $ref: odd }, { type: "array", minItems: odd }, { type: "object", required: [odd] }]) {
+    stack.sim.script({ blocks: [{ text: "{}" }] });
+    expect((await stack.chat(format(given))).status).toBe(200);
+  }
 });
 
 describe.each([false, true])("stream: %p", (stream) => {

@@ -7,14 +7,29 @@ import { markCache } from "../bedrock-fields.ts";
 import { decodeAnthropicBlock } from "../messages/blocks.ts";
 import { type ChatMessage, type Part, PartSchema } from "./schema.ts";
 
-const PART_TYPES = ["text", "input_text", "output_text", "image_url", "image", "file", "document"];
+/** The keys, one of which holds the content of each type of part. */
+const PAYLOAD_KEYS = new Map<unknown, string[]>([
+  ["text", ["text"]],
+  ["input_text", ["text"]],
+  ["output_text", ["text"]],
+  ["image_url", ["image_url"]],
+  ["input_image", ["image_url"]],
+  ["video_url", ["video_url"]],
+  ["input_audio", ["input_audio"]],
+  ["file", ["file"]],
+  ["image", ["source", "data"]],
+  ["document", ["source"]],
+]);
+
+/** Some clients send a tool's JSON result as it is, and it may have a `type` of its own, as a file listing does. */
+function isPart(value: unknown): boolean {
+  return isObject(value) && (PAYLOAD_KEYS.get(value.type)?.some((key) => key in value) ?? false);
+}
 
 export function decodeContent({ role, content }: ChatMessage, messageIndex: number): Block[] {
   if (typeof content === "string") return [{ text: content }];
   if (content === undefined || content === null) return [];
   const parts = Array.isArray(content) ? content : [content];
-  // Some clients send a tool's JSON result as it is.
-  const isPart = (part: unknown): boolean => isObject(part) && PART_TYPES.includes(part.type as string);
   if ((role === "tool" || role === "function") && !parts.every(isPart)) return [{ text: JSON.stringify(content) }];
   if (typeof content !== "object") throw badRequest(`messages[${messageIndex}].content`, "expected string or array");
   return parts.map((part, index) => {
@@ -57,6 +72,13 @@ function decodePart(part: Part, param: string): Block {
       if (source === undefined)
         throw unsupported(`${param}.file`, "needs file_data, or a URL as file_id; the gateway stores no files");
       return mediaFromUrl(source, { param: `${param}.file`, kind: "file", name: filename ?? undefined });
+    }
+    case "image": {
+      // MCP's form, which clients pass on from a tool as it came.
+      const { data } = part as { data?: unknown };
+      return typeof data === "string"
+        ? mediaFromUrl(data, { param, kind: "image" })
+        : decodeAnthropicBlock(part, param);
     }
     default:
       return decodeAnthropicBlock(part, param);

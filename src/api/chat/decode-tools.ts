@@ -6,7 +6,7 @@ import type { ChatRequest, ChatTool } from "./schema.ts";
 
 export function decodeTools(body: ChatRequest): Pick<Conversation, "tools" | "toolChoice"> {
   const tools: Tool[] = [];
-  const given: ChatTool[] = body.tools ?? body.functions ?? [];
+  const given: ChatTool[] = (body.tools?.length ? body.tools : body.functions) ?? [];
   given.forEach((tool, index) => {
     tools.push(decodeTool(tool, index));
     markCache(tools, tool.cache_control ?? tool.function?.cache_control);

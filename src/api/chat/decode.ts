@@ -35,7 +35,7 @@ export function decodeChat(body: ChatRequest): Conversation {
 
 /** The form that came before `tools`, whose replies hold one `function_call`. */
 export function usesFunctions(body: ChatRequest): boolean {
-  return !body.tools && Boolean(body.functions);
+  return !body.tools?.length && Boolean(body.functions);
 }
 
 /** These would change the result, and Bedrock cannot honour them. */

@@ -1,6 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import builtin from "../../../config/embeddings.toml" with { type: "text" };
-import { Count, Name, oneOf, Table } from "../schema-parts.ts";
+import { Count, Name, oneOf, Table, Word } from "../schema-parts.ts";
 import { ConfigError } from "../tidy.ts";
 import type { TomlFile } from "../toml-file.ts";
 
@@ -18,9 +18,9 @@ const FormatSchema = Type.Object({
 export type EmbeddingFormat = Static<typeof FormatSchema>;
 
 const EntrySchema = Type.Object({
-  model_id: Type.String({ minLength: 1, lowerCase: true }),
+  model_id: Word,
   display_name: Type.Optional(Type.String()),
-  family: Type.String({ minLength: 1, lowerCase: true }),
+  family: Word,
   ...Type.Partial(FormatSchema).properties,
 });
 

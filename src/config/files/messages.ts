@@ -1,7 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
 import builtin from "../../../config/messages.toml" with { type: "text" };
 import { EFFORTS } from "../../conversation/conversation.ts";
-import { Name, Names, oneOf } from "../schema-parts.ts";
+import { Name, Names, oneOf, Word } from "../schema-parts.ts";
 import type { TomlFile } from "../toml-file.ts";
 
 /** docs/messages.md says what each one holds. */
@@ -20,7 +20,7 @@ const LISTS = {
 export type AllowlistName = keyof typeof LISTS;
 
 const EntrySchema = Type.Object({
-  match: Type.String({ minLength: 1, lowerCase: true }),
+  match: Word,
   deny: Type.Optional(Names),
   ...Type.Partial(Type.Object(LISTS)).properties,
 });

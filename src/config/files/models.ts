@@ -1,7 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
 import builtin from "../../../config/models.toml" with { type: "text" };
 import { EFFORTS } from "../../conversation/conversation.ts";
-import { Count, Name, Names, oneOf, Region, Table } from "../schema-parts.ts";
+import { Count, Name, Names, oneOf, Region, Table, Word, Words } from "../schema-parts.ts";
 import type { TomlFile } from "../toml-file.ts";
 
 /** docs/models.md says what each one does. */
@@ -48,9 +48,6 @@ export const CAPABILITIES = [
   "web_search",
 ] as const;
 export type Capability = (typeof CAPABILITIES)[number];
-
-const Word = Type.String({ minLength: 1, lowerCase: true });
-export const Words = Type.Array(Word);
 
 export const ParamsSchema = Type.Partial(
   Type.Object({
@@ -100,7 +97,8 @@ export const MODELS_FILE: TomlFile<typeof ModelsSchema> = {
   builtin,
   schema: ModelsSchema,
   mayRestrict: (text) => /allowed.models/i.test(text),
-  layer: (base, own) => (own.extends ? extend(base, own) : own.model || own.alias ? own : { ...base, ...own }),
+  // A file of aliases alone would otherwise leave no model known, and so turn caching off.
+  layer: (base, own) => (own.extends || !own.model ? extend(base, own) : own),
   warnings: (own) =>
     (own.model ?? [])
       .flatMap((entry) => [...(entry.capabilities ?? []), ...(entry.deny ?? [])])

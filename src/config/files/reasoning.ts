@@ -1,13 +1,13 @@
 import { type Static, Type } from "@sinclair/typebox";
 import builtin from "../../../config/reasoning.toml" with { type: "text" };
 import { EFFORTS } from "../../conversation/conversation.ts";
-import { oneOf, Table } from "../schema-parts.ts";
+import { oneOf, Table, Word } from "../schema-parts.ts";
 import type { TomlFile } from "../toml-file.ts";
 
 const Efforts = Type.Array(oneOf(EFFORTS), { minItems: 1 });
 
 const PathSchema = Type.Object({
-  name: Type.String({ minLength: 1, lowerCase: true }),
+  name: Word,
   efforts: Efforts,
   fields: Type.Optional(Table),
   output_config: Type.Optional(Table),

@@ -1,8 +1,8 @@
 import { FormatRegistry, type Static, Type } from "@sinclair/typebox";
 import builtin from "../../../config/refusals.toml" with { type: "text" };
-import { Names, oneOf } from "../schema-parts.ts";
+import { Names, oneOf, Words } from "../schema-parts.ts";
 import type { TomlFile } from "../toml-file.ts";
-import { ParamsSchema, Words } from "./models.ts";
+import { ParamsSchema } from "./models.ts";
 
 FormatRegistry.Set("regex", (pattern) => {
   try {

@@ -1,8 +1,7 @@
 import { Type } from "@sinclair/typebox";
 import builtin from "../../../config/regions.toml" with { type: "text" };
-import { Name, Region } from "../schema-parts.ts";
+import { Name, Region, Words } from "../schema-parts.ts";
 import type { TomlFile } from "../toml-file.ts";
-import { Words } from "./models.ts";
 
 const RegionsSchema = Type.Partial(
   Type.Object({

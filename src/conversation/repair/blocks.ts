@@ -1,4 +1,4 @@
-import type { Block, Document, ReasoningContent } from "../conversation.ts";
+import type { Block, Document, ReasoningContent, ToolResult } from "../conversation.ts";
 import { unsupported } from "../errors.ts";
 import { isTextFormat } from "../media.ts";
 import { MediaTally } from "../tokens.ts";
@@ -30,11 +30,16 @@ export class BlockRepair {
   #repair(block: Block): Block | undefined {
     if (block.text !== undefined) return isBlank(block.text) ? this.#dropped("dropped blank text") : block;
     if (block.toolUse) return block;
-    if (block.toolResult) {
-      return { ...block, toolResult: { ...block.toolResult, content: this.append(block.toolResult.content, []) } };
-    }
+    if (block.toolResult) return this.#result(block, block.toolResult);
     if (block.reasoningContent) return this.#reasoning(block, block.reasoningContent);
     return this.#media(block);
+  }
+
+  /** A cache point cannot stand inside a result, so a marker on one of its parts moves to the whole. */
+  #result({ cache }: Block, result: ToolResult): Block {
+    const marker = cache ?? result.content.findLast((part) => part.cache)?.cache;
+    const parts = marker ? result.content.map(({ cache, ...part }) => part) : result.content;
+    return { toolResult: { ...result, content: this.append(parts, []) }, cache: marker };
   }
 
   #dropped(note: string): undefined {

@@ -1,7 +1,7 @@
 import type { Block, Message } from "../conversation.ts";
 import type { BlockRepair } from "./blocks.ts";
 import { ASSISTANT_FILLER, type RepairContext, USER_FILLER } from "./context.ts";
-import type { ToolTurns } from "./tool-turns.ts";
+import { callAsText, type ToolTurns } from "./tool-turns.ts";
 
 const DOCUMENT_CAPTION: Block = { text: "See the attached file." };
 
@@ -25,7 +25,7 @@ export class History {
   add({ role, content }: Message): void {
     if (role === "user") {
       this.#closeAssistantTurn();
-      this.blocks.append(content, this.#user);
+      this.blocks.append(content.some(isAssistants) ? content.map(asUserText) : content, this.#user);
       this.#userSpoke = true;
     } else this.blocks.append(content, this.#assistant);
   }
@@ -99,4 +99,16 @@ export class History {
   #push(role: Message["role"], content: Block[]): void {
     this.#turns.push({ role, content });
   }
+}
+
+function isAssistants(block: Block): boolean {
+  return block.toolUse !== undefined || block.reasoningContent !== undefined;
+}
+
+/** Multi-agent clients pass one model's turn to another as the user's. */
+function asUserText(block: Block): Block {
+  if (block.toolUse) return callAsText(block, block.toolUse);
+  return block.reasoningContent
+    ? { text: block.reasoningContent.reasoningText?.text ?? "", cache: block.cache }
+    : block;
 }

@@ -11,6 +11,10 @@ interface OpenCall {
 const NO_OUTPUT: Block = { text: "(no output)" };
 const NO_RESULT: Block = { text: "This tool call was interrupted and returned no result." };
 
+export function callAsText({ cache }: Block, { name, toolUseId, input }: ToolUse): Block {
+  return { text: `[Called tool ${name} (${toolUseId}) with ${JSON.stringify(input)}]`, cache };
+}
+
 /** Pairs each assistant turn's calls with the results in the user turn after it. */
 export class ToolTurns {
   readonly #ids: ToolIds;
@@ -33,8 +37,7 @@ export class ToolTurns {
   call(block: Block, given: ToolUse): Block | undefined {
     if (!this.names) {
       this.context.notes.add("told the tool history as text, since no tool may be called");
-      const text = `[Called tool ${given.name} (${given.toolUseId}) with ${JSON.stringify(given.input)}]`;
-      return { text, cache: block.cache };
+      return callAsText(block, given);
     }
     const sharing = this.#open.get(given.toolUseId);
     if (sharing && Bun.deepEquals(sharing.calls.at(-1)?.given, given)) {

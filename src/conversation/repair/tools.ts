@@ -70,7 +70,11 @@ function repairSchema(given: JsonObject, index: number, context: RepairContext):
   const schema = withObjectRoot(given);
   if (!schema) throw badRequest(`tools[${index}]`, "its parameters must be a JSON Schema of type object");
   if (schema !== given) context.notes.add("gave a tool schema an object at its root");
-  if (!context.capabilities.has("plain_tool_schema")) return schema;
+  return withoutRefusedKeys(schema, context.capabilities);
+}
+
+export function withoutRefusedKeys(schema: JsonObject, capabilities: RepairContext["capabilities"]): JsonObject {
+  if (!capabilities.has("plain_tool_schema")) return schema;
   const { $schema, $id, title, additionalProperties, ...plain } = schema;
   return plain;
 }

@@ -2,7 +2,7 @@ import { Delta } from "../../conversation/delta.ts";
 import { GatewayError } from "../../conversation/errors.ts";
 import { type BlockStart, endingOf, type Finish, type ReplyEvent, type ReplySink } from "../../conversation/events.ts";
 import { isObject, tryParse } from "../../conversation/json.ts";
-import { hasShape } from "../../conversation/json-schema.ts";
+import { hasShape } from "../../conversation/json-shape.ts";
 import { TextCollector } from "../../conversation/reply.ts";
 import type { JsonTool } from "../../policy/structured-output.ts";
 
