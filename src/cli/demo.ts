@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { type Gateway, startGateway } from "../gateway.ts";
-import { DEMO_MODEL, demoScript, sendDemoTraffic } from "../simulator/demo-traffic.ts";
+import { DEMO_MARK, DEMO_MINUTES, DEMO_MODEL, demoScript, startDemoTraffic } from "../simulator/demo-traffic.ts";
 import { DEFAULT_CREDENTIALS, startSimulator } from "../simulator/index.ts";
 import { standardOutput } from "../telemetry/log.ts";
 import { obeySignals } from "./serve.ts";
@@ -11,6 +11,7 @@ import { obeySignals } from "./serve.ts";
 const API_KEY = "demo";
 const ADMIN_KEY = "demo-admin-key-for-loopback";
 const SAMPLE = { model: DEMO_MODEL, stream: true, messages: [{ role: "user", content: "Hello, gateway!" }] };
+const TRAFFIC_LINES = new RegExp(`^.*"request_id":"${DEMO_MARK}".*\n`, "gm");
 
 /** The real gateway in front of the simulator. It takes no setting, file or credential from this machine. */
 export async function demo(preferredPort: number): Promise<void> {
@@ -35,7 +36,7 @@ export async function demo(preferredPort: number): Promise<void> {
         SHUTDOWN_DELAY_SECS: "0",
         SHUTDOWN_TIMEOUT_SECS: "1",
       },
-      logOutput: (lines) => showsLog && output(lines),
+      logOutput: (lines) => showsLog && output(lines.replace(TRAFFIC_LINES, "")),
     });
   process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
   const gateway = await start(preferredPort).catch(() => start(0));
@@ -46,7 +47,7 @@ export async function demo(preferredPort: number): Promise<void> {
 
   console.log(`The gateway is running at ${url}, in front of a simulated Bedrock.`);
   console.log("Every reply is simulated: no model runs, nothing reaches AWS and nothing is billed.\n");
-  await Promise.all([streamSample(url), sendDemoTraffic(url, ADMIN_KEY)]);
+  await Promise.all([streamSample(url), startDemoTraffic(url, ADMIN_KEY)]);
   console.log(`
 Try it from another terminal:
 
@@ -54,9 +55,10 @@ Try it from another terminal:
 
 OpenAI clients      OPENAI_BASE_URL=${url}/v1 OPENAI_API_KEY=${API_KEY}
 Anthropic clients   ANTHROPIC_BASE_URL=${url} ANTHROPIC_API_KEY=${API_KEY}
-Spend and caching   ${url}/admin with the key ${ADMIN_KEY} (simulated traffic)
+Spend and caching   ${url}/admin with the key ${ADMIN_KEY}
 
-Each request is logged below. Ctrl-C stops the demo.`);
+Simulated teams fill that page over the next ${DEMO_MINUTES} minutes.
+Your own requests are logged below. Ctrl-C stops the demo.`);
   gateway.log.flush();
   showsLog = true;
 }
