@@ -15,11 +15,12 @@ const SYNC_MS = 500;
 /** A call waits for less time than a stream's headers are held, so that its refusal still has an HTTP status. */
 const WAIT_MS_PER_HOLD_SEC = 800;
 
+export const SAME_KEYS = "ADMIN_KEY must differ from the API key, or every client could manage keys.";
+
 export async function startAccounts(context: FeatureContext): Promise<Feature> {
   const { settings } = context.config;
   const { ADMIN_KEY, REDIS_URL } = settings;
-  if (ADMIN_KEY && ADMIN_KEY === context.apiKey)
-    throw new ConfigError("ADMIN_KEY must differ from the API key, or every client could manage keys.");
+  if (ADMIN_KEY && ADMIN_KEY === context.apiKey) throw new ConfigError(SAME_KEYS);
   const teams = ADMIN_KEY ? await startTeams(context, ADMIN_KEY) : {};
   if (!REDIS_URL) return teams;
   // A connection of their own, so that large responses never delay an admission.
@@ -40,7 +41,7 @@ async function startTeams({ config, log, apiKey }: FeatureContext, adminKey: str
   const busy = new Set<Meter>();
   const parts: MeterParts = { store, busy, maxWaitMs: () => settings.HEADER_HOLD_SECS * WAIT_MS_PER_HOLD_SEC };
   const ring = new StoredKeyRing(store, (record) => new Account(record, config, parts));
-  const ledger = new Ledger(store, config);
+  const ledger = new Ledger(store, settings);
   const operator = apiKey ? singleKey(apiKey) : undefined;
 
   const flush = (): Promise<unknown> => Promise.all([ledger.flush(), ...[...busy].map((meter) => meter.tick())]);

@@ -48,11 +48,13 @@ export function readKeyFields(input: unknown): Partial<KeySettings> {
 }
 
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?$/;
+/** Fewer digits are more likely a year or a date without its dashes. */
+const UNIX_SECONDS = /^(0|\d{9,})(\.\d+)?$/;
 const YEAR_10000 = Date.UTC(10_000, 0);
 
 /** ISO 8601, in UTC unless it says otherwise, or Unix seconds. */
 export function readTime(param: string, value: string | number): number {
-  const time = /^\d+(\.\d+)?$/.test(`${value}`) ? Number(value) * 1000 : isoTime(`${value}`);
+  const time = UNIX_SECONDS.test(`${value}`) ? Number(value) * 1000 : isoTime(`${value}`);
   if (time >= 0 && time < YEAR_10000) return time;
   throw badRequest(param, "expected a date such as 2030-01-31, a time such as 2030-01-31T12:00:00Z, or Unix seconds");
 }

@@ -1,9 +1,8 @@
-import type { Config } from "../config/config.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Exchange } from "../inference/exchange.ts";
 import { type AccountStore, COUNTS, type Counts, type LedgerEntry } from "../stores/account-store.ts";
+import { ModelNames } from "../telemetry/model-names.ts";
 import { DAY_MS, MINUTE_MS } from "./limits/balance.ts";
-import { priceOf } from "./prices.ts";
 import { serially } from "./serially.ts";
 
 /** Every request is counted in one bucket of each width. */
@@ -17,6 +16,7 @@ export function retentionMs(resolution: Resolution, settings: Settings): number 
 
 const ZERO = Object.fromEntries(COUNTS.map((name) => [name, 0])) as Counts;
 export const noCounts = (): Counts => ({ ...ZERO });
+const noModels = (): Map<string, Counts> => new Map();
 
 export function addCounts(sum: Counts, more: Counts): void {
   for (const name of COUNTS) sum[name] += more[name];
@@ -34,16 +34,17 @@ export class Ledger {
   #recent = new Map<string, Map<string, Counts>>();
   readonly #backlog = new Map<string, LedgerEntry>();
   #unconfirmed: { id: string; entries: LedgerEntry[] } | undefined;
-  readonly #modelNames = new Map<string, string>();
+  readonly #names = new ModelNames(MAX_MODELS);
 
   constructor(
     private readonly store: AccountStore,
-    private readonly config: Config,
+    private readonly settings: Settings,
   ) {}
 
   record(exchange: Exchange): void {
-    const { usage, cost, error } = exchange;
-    const counts = this.#countsOf(exchange.caller.id, this.#modelName(exchange));
+    const { caller, model, usage, cost, error } = exchange;
+    const name = model ? (this.#names.of(model, exchange) ?? OTHER_MODEL) : NO_MODEL;
+    const counts = this.#recent.getOrInsertComputed(caller.id, noModels).getOrInsertComputed(name, noCounts);
     counts.requests++;
     if (!error) counts.duration_ms += exchange.durationMs ?? 0;
     else counts.errors++;
@@ -70,25 +71,6 @@ export class Ledger {
     return this.#write();
   }
 
-  #countsOf(key: string, model: string): Counts {
-    const models = this.#recent.get(key) ?? (this.#recent.set(key, new Map()).get(key) as Map<string, Counts>);
-    return models.get(model) ?? (models.set(model, noCounts()).get(model) as Counts);
-  }
-
-  /** Clients can make names up, so one gets rows of its own only if Bedrock has served it or it has a price. */
-  #modelName({ model, usage }: Exchange): string {
-    if (!model) return NO_MODEL;
-    const known = this.#modelNames.get(model.callId);
-    if (known) return known;
-    const isServed = usage !== undefined && (!usage.estimated || usage.output > 0);
-    if (!isServed && !priceOf(this.config.files.prices, model)) return OTHER_MODEL;
-    const name = (model.geography ?? "") + model.matchId;
-    // The last places are kept for models that are in real use.
-    if (this.#modelNames.size >= (isServed ? MAX_MODELS : MAX_MODELS / 2)) return OTHER_MODEL;
-    this.#modelNames.set(model.callId, name);
-    return name;
-  }
-
   #file(key: string, model: string, counts: Counts, now: number): void {
     for (const [resolution, width] of Object.entries(WIDTHS)) {
       const start = now - (now % width);
@@ -97,7 +79,7 @@ export class Ledger {
       if (entry) addCounts(entry.counts, counts);
       // A long outage costs the detail, and never the daily sums.
       else if (resolution === "day" || this.#backlog.size < MAX_BACKLOG) {
-        const expires = start + width + retentionMs(resolution as Resolution, this.config.settings);
+        const expires = start + width + retentionMs(resolution as Resolution, this.settings);
         this.#backlog.set(id, { width, start, key, model, expires, counts: { ...counts } });
       }
     }

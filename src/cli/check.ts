@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { SAME_KEYS } from "../accounts/accounts.ts";
 import { type Config, loadConfig } from "../config/config.ts";
 import { configDirectory, type Environment } from "../config/read-settings.ts";
 import { SETTING_NAMES, type SettingName, type Settings, SettingsSchema } from "../config/settings.ts";
@@ -14,6 +15,7 @@ export function check(env: Environment): boolean {
   const problems = [...config.problems];
   if (!(API_KEY ?? API_KEY_PARAM_NAME ?? API_KEY_SECRET_ARN ?? ADMIN_KEY))
     problems.push({ level: "error", message: NO_KEY });
+  if (ADMIN_KEY && ADMIN_KEY === API_KEY) problems.push({ level: "error", message: SAME_KEYS });
 
   console.log(`Settings (* differs from the default)\n${columns(SETTING_NAMES.map((name) => row(name, settings)))}\n`);
   console.log(`Files\n${columns(fileRows(config, configDirectory(env)))}\n`);

@@ -1,3 +1,4 @@
+import { SAME_KEYS } from "../accounts/accounts.ts";
 import { awsDefaults } from "../bedrock/aws-defaults.ts";
 import { ControlPlane } from "../bedrock/control-plane.ts";
 import { Credentials } from "../bedrock/credentials.ts";
@@ -43,8 +44,9 @@ export async function doctor(modelName: string | undefined, env: Environment): P
   }
 
   async function clientKey(): Promise<string> {
-    if ((await resolveApiKey(settings)) ?? settings.ADMIN_KEY) return "set";
-    throw new ConfigError(NO_KEY);
+    const apiKey = await resolveApiKey(settings);
+    if (apiKey === settings.ADMIN_KEY) throw new ConfigError(apiKey ? SAME_KEYS : NO_KEY);
+    return "set";
   }
 
   async function credentials(): Promise<string> {

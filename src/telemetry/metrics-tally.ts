@@ -1,5 +1,5 @@
 import type { Exchange, ExchangeObserver } from "../inference/exchange.ts";
-import type { Model } from "../models/model.ts";
+import { ModelNames } from "./model-names.ts";
 
 /** Upper bounds in seconds: from a refusal to a long piece of reasoning. */
 export const BUCKETS = [0.01, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600];
@@ -27,18 +27,15 @@ export interface Tally {
 export type Tallies = Map<string, Map<string, Tally>>;
 
 const MAX_MODELS = 200;
-/** Models that have only ever failed get no more, so there is always room for those that work. */
-const MAX_UNSERVED_MODELS = 50;
 
 export class Counter implements ExchangeObserver {
   tallies: Tallies = new Map();
-  readonly #named = new Set<string>();
-  /** Saves building and hashing a string for each request. */
-  readonly #labels = new WeakMap<Model, string>();
+  readonly #names = new ModelNames(MAX_MODELS);
 
   ended(exchange: Exchange): void {
-    const { error, usage, cost, firstOutputMs } = exchange;
-    const tally = tallyOf(this.tallies, this.#modelLabel(exchange), exchange.api);
+    const { model, error, usage, cost, firstOutputMs } = exchange;
+    const label = model ? (this.#names.of(model, exchange) ?? "other") : "none";
+    const tally = tallyOf(this.tallies, label, exchange.api);
     const status = error?.status ?? 200;
     tally.byStatus[status] = (tally.byStatus[status] ?? 0) + 1;
     if (error) tally.byErrorCode[error.code] = (tally.byErrorCode[error.code] ?? 0) + 1;
@@ -58,22 +55,6 @@ export class Counter implements ExchangeObserver {
       // A saving may be negative, and a counter may not fall.
       tally.cost.withoutCacheUsd += cost.usd + cost.savedUsd;
     } else tally.unpriced++;
-  }
-
-  /** A client can write any name, so a model is named only once Bedrock has served or listed it. */
-  #modelLabel({ model, usage, error }: Exchange): string {
-    if (!model) return "none";
-    const known = this.#labels.get(model);
-    if (known) return known;
-    const label = (model.geography ?? "") + model.matchId;
-    // A call that is cut off gets estimated usage even if Bedrock never answered.
-    const isServed = usage && !(error && usage.estimated);
-    const isListed = model.acceptsImages !== undefined;
-    const room = isServed ? MAX_MODELS : isListed ? MAX_UNSERVED_MODELS : 0;
-    if (this.#named.size >= room && !this.#named.has(label)) return "other";
-    this.#named.add(label);
-    this.#labels.set(model, label);
-    return label;
   }
 }
 

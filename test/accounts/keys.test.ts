@@ -89,7 +89,7 @@ test("a bad field is named, and an unknown one is reported", async () => {
     budget_usd: [-1, "5"],
     budget_period: ["fortnight"],
     rpm: [0, 1.5],
-    expires_at: ["soon", "2030-02-30", "2030-01-01T25:00", Date.now(), -1],
+    expires_at: ["soon", "2030-02-30", "2030", "20301231", "2030-01-01T25:00", Date.now(), -1],
   };
   for (const [field, values] of Object.entries(bad)) {
     for (const value of values)

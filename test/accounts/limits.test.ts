@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import Anthropic from "@anthropic-ai/sdk";
 import { describeEachStore } from "../stores/each-store.ts";
 import { eventually, SONNET } from "../support/harness.ts";
 import { COST, startTeam, tally, times, USAGE } from "./team.ts";
@@ -62,6 +63,15 @@ test("an open stream holds the budget, and is charged when it is cut off", async
   expect(await team.outcome(key)).toBe(200);
 });
 
+test("an SDK that retries reports a spent budget, and does not sleep until it renews", async () => {
+  await using team = await startTeam();
+  const { key } = await team.createKey({ budget_usd: 0, budget_period: "month" });
+  const { messages } = new Anthropic({ baseURL: team.url, apiKey: key, maxRetries: 1 });
+  const asked = { model: SONNET, max_tokens: 9, messages: [{ role: "user", content: "Hi" }] };
+  const error = await messages.create(asked).catch((thrown) => thrown);
+  expect([error.status, error.message]).toEqual([429, expect.stringContaining("monthly budget of $0. It renews at")]);
+});
+
 test("a call that Bedrock refuses costs nothing and frees its reservation", async () => {
   await using team = await startTeam();
   const key = await team.createKey({ budget_usd: COST });
@@ -85,7 +95,7 @@ test("a model of unknown price is closed to keys with a budget", async () => {
     { cost_usd: null, cache_savings_usd: null, key_id: expect.stringMatching(/^key_/) },
   ]);
   expect(await team.usage("group_by=model&model=acme.unpriced-v1")).toMatchObject([
-    { requests: 1, unpriced_requests: 1, cost_usd: null, cache_savings_usd: null },
+    { requests: 2, errors: 1, unpriced_requests: 1, cost_usd: null, cache_savings_usd: null },
   ]);
 });
 

@@ -1,18 +1,17 @@
 import { expect, test } from "bun:test";
-import { program } from "../stores/redis-server.ts";
 import { SONNET } from "../support/harness.ts";
+import { lacks } from "../support/programs.ts";
 import { ADMIN_KEY, startTeam, times } from "./team.ts";
 
-const executablePath = program("chromium");
 const NAME = `<img src=x onerror="document.title='run'"><b>bold</b>`;
 
-test.skipIf(!executablePath)(
+test.skipIf(lacks("chromium"))(
   "the admin page signs in, makes a key, charts its use and revokes it, loading nothing from outside",
   async () => {
     await using team = await startTeam();
     const { chromium } = await import("playwright-core");
     await using browser = await chromium.launch({
-      executablePath,
+      executablePath: Bun.which("chromium"),
       args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
     });
     const page = await browser.newPage();

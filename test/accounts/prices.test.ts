@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { costOf, priceOf } from "../../src/accounts/prices.ts";
 import { loadConfig } from "../../src/config/config.ts";
 import { normaliseUsage } from "../../src/conversation/usage.ts";
-import { API_KEY, configDir } from "../support/harness.ts";
+import { API_KEY, configDir, SONNET } from "../support/harness.ts";
 import { COST, startTeam } from "./team.ts";
 
 const pricesWith = (toml = "") => loadConfig({ CONFIG_DIR: configDir({ "prices.toml": toml }) }).files.prices;
@@ -82,4 +82,19 @@ test("the log line has the cost, at the price of the service tier", async () => 
   await using team = await startTeam({ SERVICE_TIER: "flex" });
   await team.outcome({ key: API_KEY });
   expect(team.logs("chat completed")).toMatchObject([{ cost_usd: COST / 2, cache_savings_usd: 0 }]);
+});
+
+const messages = [{ role: "user", content: "Hi" }];
+test.each([
+  ["chat/completions", { model: SONNET, messages }],
+  ["messages", { model: SONNET, max_tokens: 9, messages, stream: true }],
+  ["responses", { model: SONNET, input: "Hi" }],
+])("on %s, a request's own service tier sets what its key is charged", async (path, body) => {
+  await using team = await startTeam({ SERVICE_TIER: "flex" });
+  const factors = { priority: 1.75, default: 1, auto: 0.5 };
+  for (const [service_tier, factor] of Object.entries(factors)) {
+    const key = await team.createKey({ budget_usd: 5 });
+    await (await team.send(key.key, "POST", `/v1/${path}`, { ...body, service_tier })).text();
+    expect(await team.spent(key)).toBeCloseTo(COST * factor, 10);
+  }
 });

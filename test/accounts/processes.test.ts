@@ -1,10 +1,14 @@
 import { Database } from "bun:sqlite";
-import { afterAll, describe, expect, test } from "bun:test";
+import { afterAll, describe, expect, setDefaultTimeout, test } from "bun:test";
 import { startSimulator } from "../../src/simulator/index.ts";
 import { describeEachStore } from "../stores/each-store.ts";
-import { hasRedis, startRedis, tempDir } from "../stores/redis-server.ts";
+import { startRedis, tempDir } from "../stores/redis-server.ts";
 import { API_KEY, eventually, SONNET } from "../support/harness.ts";
-import { COST, spawnGateway, startTeam, tally, times, USAGE } from "./team.ts";
+import { PROCESS_TIMEOUT_MS, startProcess } from "../support/process.ts";
+import { lacks } from "../support/programs.ts";
+import { ADMIN_KEY, COST, clientOf, startTeam, tally, times, USAGE } from "./team.ts";
+
+setDefaultTimeout(PROCESS_TIMEOUT_MS);
 
 const sim = startSimulator();
 sim.respond(() => ({ usage: USAGE, delayMs: 20 }));
@@ -12,10 +16,15 @@ afterAll(() => sim.stop());
 
 const DOWN = "503 server_is_overloaded";
 
+async function spawnGateway(env) {
+  const gateway = await startProcess({ sim, env: { ADMIN_KEY, ...env } });
+  return Object.assign(gateway, clientOf(gateway.url));
+}
+
 describeEachStore("two gateway processes", (emptyStore) => {
   test("share keys, budgets, rates and the ledger, which outlast kill -9", async () => {
     const env = await emptyStore();
-    const [one, two] = await times(2, () => spawnGateway(sim, env));
+    const [one, two] = await times(2, () => spawnGateway(env));
     await using _one = one;
     await using _two = two;
     const burst = async (key) => tally(await times(50, (at) => (at % 2 ? one : two).outcome(key)));
@@ -31,11 +40,12 @@ describeEachStore("two gateway processes", (emptyStore) => {
 
     const query = `group_by=key&key=${budgeted.id}`;
     await eventually(async () => (await one.usage(query))[0]?.requests === 50);
-    await Promise.all([one.kill(), two.kill()]);
-    await using three = await spawnGateway(sim, env);
+    for (const gateway of [one, two]) gateway.kill("SIGKILL");
+    await Promise.all([one.exited, two.exited]);
+    await using three = await spawnGateway(env);
     expect(await three.outcome(budgeted)).toBe("429 insufficient_quota");
     expect((await three.usage(query))[0].cost_usd).toBeCloseTo(6 * COST, 10);
-  }, 40_000);
+  });
 
   test("a gateway that stops stores its last spend", async () => {
     const env = await emptyStore();
@@ -45,6 +55,28 @@ describeEachStore("two gateway processes", (emptyStore) => {
     await first.stop();
     await using second = await startTeam(env);
     expect([await second.spent(key), (await second.usage())[0].cost_usd]).toEqual([COST, COST]);
+  });
+});
+
+describeEachStore("two WORKERS", (emptyStore) => {
+  test("share keys, budgets, rates and the ledger, and store their last spend when they stop", async () => {
+    const env = await emptyStore();
+    await using gateway = await spawnGateway({ ...env, WORKERS: "2" });
+    // Each call of a burst has a connection of its own, so both workers get some.
+    const burst = async (key) => tally(await times(50, () => gateway.outcome(key)));
+    const budgeted = await gateway.createKey({ budget_usd: 6 * COST });
+    expect(await burst(budgeted)).toEqual({ 200: 6, "429 insufficient_quota": 44 });
+    expect(await burst(await gateway.createKey({ rpm: 2 }))).toEqual({ 200: 2, "429 rate_limit_exceeded": 48 });
+    await gateway.admin("DELETE", `keys/${budgeted.id}`);
+    await eventually(async () => (await burst(budgeted))["401 unauthorized"] === 50, 10_000);
+
+    const free = await gateway.createKey();
+    expect(await burst(free)).toEqual({ 200: 50 });
+    gateway.kill("SIGTERM");
+    expect(await gateway.exited).toBe(0);
+    await using next = await startTeam(env);
+    expect(await next.spent(free)).toBeCloseTo(50 * COST, 10);
+    expect((await next.usage("group_by="))[0].cost_usd).toBeCloseTo(58 * COST, 10);
   });
 });
 
@@ -69,9 +101,9 @@ test("while SQLite is locked, keys with limits get a 503 and no spend is lost", 
     () => other.run("BEGIN IMMEDIATE"),
     () => other.run("ROLLBACK"),
   );
-}, 30_000);
+});
 
-describe.skipIf(!hasRedis)("when Redis", () => {
+describe.skipIf(lacks("redis-server"))("when Redis", () => {
   test("is shared, one replica serves what another stored, to the same key alone", async () => {
     await using redis = await startRedis();
     await using one = await startTeam({ REDIS_URL: redis.url });
@@ -86,7 +118,7 @@ describe.skipIf(!hasRedis)("when Redis", () => {
     await using redis = await startRedis();
     await using team = await startTeam({ REDIS_URL: redis.url });
     await expectToOutlast(team, redis.stop, redis.start);
-  }, 30_000);
+  });
 
   test("is down at the start, the gateway starts and finds its keys later", async () => {
     await using redis = await startRedis();
@@ -98,7 +130,7 @@ describe.skipIf(!hasRedis)("when Redis", () => {
     expect([await team.outcome(key), (await team.admin("GET", "keys")).status]).toEqual([DOWN, 503]);
     await redis.start();
     await eventually(async () => (await team.outcome(key)) === 200);
-  }, 30_000);
+  });
 
   test("is emptied, its keys stop working", async () => {
     await using redis = await startRedis();

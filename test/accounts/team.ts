@@ -42,29 +42,6 @@ export async function startTeam(env = {}, options = {}) {
   return { ...stack, ...clientOf(stack.url) };
 }
 
-/** A gateway in a process of its own. */
-export async function spawnGateway(sim, env) {
-  const child = Bun.spawn([process.execPath, MAIN], {
-    cwd: tempDir(),
-    env: { ...process.env, ...sim.env, ADMIN_KEY, BIND_ADDR: "127.0.0.1", PORT: "0", ...env },
-  });
-  const { promise, resolve, reject } = Promise.withResolvers();
-  (async () => {
-    for await (const chunk of child.stdout) {
-      const url = Buffer.from(chunk)
-        .toString()
-        .match(/"url":"([^"]+)"/)?.[1];
-      if (url) resolve(url);
-    }
-    reject(new Error("the gateway did not start"));
-  })();
-  const kill = async () => {
-    child.kill("SIGKILL");
-    await child.exited;
-  };
-  return { ...clientOf(await promise), kill, [Symbol.asyncDispose]: kill };
-}
-
 export const times = (count, make) => Promise.all(Array.from({ length: count }, (_, at) => make(at)));
 
 export const tally = (outcomes) =>

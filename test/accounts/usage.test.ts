@@ -49,8 +49,15 @@ test("made-up models and wrong keys cannot grow the ledger", async () => {
   team.sim.reset();
   const key = await team.createKey();
   await times(20, (at) => team.outcome(key, { model: `made.up-${at}` }));
+  await times(20, (at) => team.outcome(key, { model: `${NOVA}-${at}` }));
+  const messages = [{ role: "user", content: "Hi" }];
+  await times(20, (at) =>
+    team.send(key.key, "POST", "/v1/messages/count_tokens", { model: `made.up-${at}`, messages }),
+  );
   await times(20, (at) => team.outcome({ key: `wrong-${at}` }));
-  expect(await team.usage("group_by=key,model")).toMatchObject([{ model: "(other)", requests: 20, errors: 20 }]);
+  expect(await team.usage("group_by=key,model")).toMatchObject([
+    { model: "(other)", requests: 60, errors: 40, unpriced_requests: 0 },
+  ]);
 });
 
 test.each([

@@ -27,7 +27,7 @@ test.each([
 test("check prints every setting, and no secret", async () => {
   const secrets = SETTING_NAMES.filter((name) => SettingsSchema.properties[name].secret);
   const env = {
-    ...Object.fromEntries(secrets.map((name) => [name, "redis://s3cret-s3cret-s3cret-s3cret"])),
+    ...Object.fromEntries(secrets.map((name) => [name, `redis://s3cret-s3cret-${name}`])),
     OTEL_EXPORTER_OTLP_ENDPOINT: "http://user:s3cret@127.0.0.1:9/?token=s3cret",
     CONFIG_DIR: configDir({ "app.toml": "heartbeat_secs = 7\nhartbeat = 1" }),
   };
@@ -44,6 +44,7 @@ test.each([
   ["a bad setting", { API_KEY: "key", PORT: "eighty" }, {}, "PORT"],
   ["a broken file", { API_KEY: "key" }, { "reasoning.toml": "\n[oops" }, "reasoning.toml: line 2"],
   ["a missing key", {}, {}, "No API key is set"],
+  ["one key for clients and admin", { API_KEY: "same-key-twice", ADMIN_KEY: "same-key-twice" }, {}, "must differ"],
 ])("check fails on %s", async (_, env, files, words) => {
   const { code, stderr } = await runCli(["check"], { env: { ...env, CONFIG_DIR: configDir(files) } });
   expect([code, stderr]).toEqual([1, expect.stringContaining(words)]);

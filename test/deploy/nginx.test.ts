@@ -3,22 +3,12 @@ import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { startSimulator } from "../../src/simulator/index.ts";
 import { API_KEY, configDir, eventually, SONNET, sseEvents } from "../support/harness.ts";
+import { freePort } from "../support/ports.ts";
 import { PROCESS_TIMEOUT_MS, spawnCli, startProcess } from "../support/process.ts";
 import { lacks } from "../support/programs.ts";
 
 const WORDS = Array.from({ length: 20 }, (_, index) => `${index} `);
 const CLIENTS = 16;
-
-/** Below the range that the system gives to outgoing connections, so that none takes it while a replica restarts. */
-function freePort() {
-  for (;;) {
-    try {
-      const port = 20_000 + Math.floor(Math.random() * 10_000);
-      Bun.listen({ hostname: "127.0.0.1", port, socket: { data() {} } }).stop(true);
-      return port;
-    } catch {}
-  }
-}
 
 /** nginx with the shipped file, changed only in its ports. */
 function startNginx(port, [first, second]) {

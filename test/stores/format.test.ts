@@ -6,10 +6,11 @@ import { databasePath, openAccountStore } from "../../src/stores/open-store.ts";
 import { REDIS_MIGRATIONS, RedisConnection } from "../../src/stores/redis-connection.ts";
 import { openDatabase, SQLITE_MIGRATIONS } from "../../src/stores/sqlite-database.ts";
 import { startTeam } from "../accounts/team.ts";
+import { lacks } from "../support/programs.ts";
 import contents from "./fixtures/v1.contents.json";
 import commands from "./fixtures/v1.redis.json";
 import dump from "./fixtures/v1.sql" with { type: "text" };
-import { hasRedis, startRedis, tempDir } from "./redis-server.ts";
+import { startRedis, tempDir } from "./redis-server.ts";
 
 async function expectWhole(settings) {
   const store = await openAccountStore(settings);
@@ -64,7 +65,7 @@ test("a file that is no database stops the start", async () => {
   await expectRefused(settings, /^DATA_DIR: cannot use .*not a database/);
 });
 
-describe.skipIf(!hasRedis)("Redis data of format 1", () => {
+describe.skipIf(lacks("redis-server"))("Redis data of format 1", () => {
   async function restored() {
     const redis = await startRedis();
     for (const command of commands) await redis.send(...command);

@@ -3,22 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { RedisClient } from "bun";
 import { eventually } from "../support/harness.ts";
-
-/** Tests that need a program are skipped without it, except in CI. */
-export function program(name) {
-  const path = Bun.which(name);
-  if (!path && process.env.CI === "true") throw new Error(`${name} is not on PATH, and CI must not skip its tests`);
-  return path;
-}
-
-export const hasRedis = Boolean(program("redis-server"));
+import { freePort } from "../support/ports.ts";
 
 export const tempDir = () => mkdtempSync(join(tmpdir(), "gateway-data-"));
-
-export function freePort() {
-  using server = Bun.listen({ hostname: "127.0.0.1", port: 0, socket: { data() {} } });
-  return server.port;
-}
 
 /** A Redis of its own on loopback, whose data outlasts `stop` and `start`. */
 export async function startRedis(...options) {

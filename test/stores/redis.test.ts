@@ -4,9 +4,11 @@ import { startAccounts } from "../../src/accounts/accounts.ts";
 import { noCounts } from "../../src/accounts/ledger.ts";
 import { openAccountStore, openRedis } from "../../src/stores/open-store.ts";
 import { eventually } from "../support/harness.ts";
-import { freePort, hasRedis, startRedis, tempDir } from "./redis-server.ts";
+import { freePort } from "../support/ports.ts";
+import { lacks } from "../support/programs.ts";
+import { startRedis, tempDir } from "./redis-server.ts";
 
-describe.skipIf(!hasRedis)("Redis", () => {
+describe.skipIf(lacks("redis-server"))("Redis", () => {
   const responses = (REDIS_URL, more = {}) =>
     startAccounts({ config: { settings: { REDIS_URL, RESPONSE_STORE_MB: 1, RESPONSE_STORE_TTL_SECS: 60, ...more } } });
 

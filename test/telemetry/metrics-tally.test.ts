@@ -34,8 +34,9 @@ test("buckets are cumulative and include their bound", () => {
   expect(metric("request_duration_seconds_sum")).toBe(703);
 });
 
-test("hanging up on a made-up model does not earn it a label", () => {
-  expect([...counted([served({ error, usage: estimatedUsage(1, 0) })]).keys()]).toEqual(["other"]);
+test("neither hanging up on a made-up model nor counting its tokens earns it a label", () => {
+  const exchanges = [served({ error, usage: estimatedUsage(1, 0) }), served({ usage: normaliseUsage({}) })];
+  expect([...counted(exchanges).keys()]).toEqual(["other"]);
 });
 
 test("listed models that only fail cannot take the room of one that works", () => {

@@ -73,7 +73,6 @@ export function heldByOthers({ shares, at }: Balance, process: string): Amounts 
 }
 
 const BUDGET_NAMES = { day: "daily budget", week: "weekly budget", month: "monthly budget", total: "budget" };
-const NEVER_SECS = 3600;
 
 /** Why a call cannot go ahead, however the calls under way turn out. */
 export function refusal(balance: Balance, limits: Limits, need: Amounts): GatewayError | undefined {
@@ -82,10 +81,10 @@ export function refusal(balance: Balance, limits: Limits, need: Amounts): Gatewa
   if (need.usd > 0 && need.usd > left.usd) {
     const end = periodEnd(limits.budget_period, balance.at);
     const renewal = end === Infinity ? "" : ` It renews at ${new Date(end).toISOString()}.`;
+    // The renewal is no Retry-After: some SDKs sleep for as long as that says, and show nothing meanwhile.
     return new GatewayError(
       "insufficient_quota",
       `This key has spent its ${BUDGET_NAMES[limits.budget_period]} of $${limits.budget_usd}.${renewal}`,
-      { retryAfterSecs: Math.min(NEVER_SECS, (end - balance.at) / 1000) },
     );
   }
   const waitFor = (what: "requests" | "tokens", rate: number | null): number =>
