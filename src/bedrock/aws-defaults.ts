@@ -1,4 +1,4 @@
-import type { CredentialProvider } from "./credentials.ts";
+import type { AwsCredentials, CredentialProvider } from "./credentials.ts";
 
 /** What the AWS SDK works out from the environment, config files and instance metadata. */
 export interface AwsDefaults {
@@ -7,13 +7,17 @@ export interface AwsDefaults {
   runtimeEndpoint(region: string): Promise<URL>;
 }
 
+const CREDENTIALS_TIMEOUT_MS = 30_000;
+
 /** The SDK is loaded on first use, so that it does not delay the start. */
-export function awsDefaults(homeRegion: string): AwsDefaults {
+export function awsDefaults(homeRegion: string, timeoutMs = CREDENTIALS_TIMEOUT_MS): AwsDefaults {
   const load = async () => {
     // Under an arbitrary user id with no HOME, the SDK's search for ~/.aws would crash the process.
     if (!process.env.HOME && process.platform !== "win32") process.env.HOME = "/nonexistent";
     const { BedrockRuntimeClient } = await import("@aws-sdk/client-bedrock-runtime");
-    return new BedrockRuntimeClient({ region: homeRegion }).config;
+    // Without `ignoreCache`, the SDK reads ~/.aws only once, and never sees keys that are rotated there.
+    const options = { region: homeRegion, ignoreCache: true };
+    return new BedrockRuntimeClient(options).config;
   };
   let loaded: ReturnType<typeof load> | undefined;
   const sdk = (): ReturnType<typeof load> => {
@@ -21,7 +25,20 @@ export function awsDefaults(homeRegion: string): AwsDefaults {
     return loaded;
   };
   return {
-    credentials: async (options) => (await sdk()).credentials(options),
+    async credentials(options): Promise<AwsCredentials> {
+      const config = await sdk();
+      // The SDK waits for STS without limit, and queues every later call behind that one. So it is replaced.
+      return new Promise((resolve, reject) => {
+        const deadline = setTimeout(() => {
+          loaded = undefined;
+          reject(new DOMException("The source of credentials did not answer.", "TimeoutError"));
+        }, timeoutMs);
+        config
+          .credentials(options)
+          .then(resolve, reject)
+          .finally(() => clearTimeout(deadline));
+      });
+    },
     async runtimeEndpoint(region: string): Promise<URL> {
       const { endpointProvider, useFipsEndpoint, useDualstackEndpoint } = await sdk();
       return endpointProvider({

@@ -58,12 +58,7 @@ export class Downloads {
     if (!this.settings.ENABLE_URL_FETCH) throw refusal("this gateway does not fetch URLs; send the file itself");
     const queue = [...new Set(urls)];
     if (queue.length > MAX_URLS) throw refusal(`a request may name at most ${MAX_URLS} URLs`);
-    const cancel = new AbortController();
-    exchange.onCancel((reason) => cancel.abort(reason));
-    const signal = AbortSignal.any([
-      cancel.signal,
-      AbortSignal.timeout(Math.ceil(this.settings.URL_FETCH_TIMEOUT_SECS * 1000)),
-    ]);
+    const { signal, aborted } = deadline(exchange, this.settings.URL_FETCH_TIMEOUT_SECS);
     let bytesLeft = this.settings.MAX_BODY_SIZE_MB * 2 ** 20;
     const count = (bytes: number): void => {
       bytesLeft -= bytes;
@@ -74,7 +69,6 @@ export class Downloads {
     const work = async (): Promise<void> => {
       for (let url = queue.pop(); url; url = queue.pop()) downloads.set(url, await this.#fetch(url, signal, count));
     };
-    const aborted = new Promise<never>((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
     await Promise.race([Promise.all(Array.from({ length: AT_ONCE }, work)), aborted]).catch((thrown: Error) => {
       if (thrown instanceof GatewayError) throw thrown;
       throw refusal(
@@ -150,6 +144,21 @@ export class Downloads {
       signal,
     });
   }
+}
+
+/**
+ * `aborted` also ends the wait for a name lookup, which takes no signal. A function of its own, so that these
+ * listeners, which outlive the downloads, do not keep their bytes alive.
+ */
+function deadline(exchange: Exchange, seconds: number): { signal: AbortSignal; aborted: Promise<never> } {
+  const cancel = new AbortController();
+  exchange.onCancel((reason) => cancel.abort(reason));
+  const signal = AbortSignal.any([cancel.signal, AbortSignal.timeout(Math.ceil(seconds * 1000))]);
+  const aborted = new Promise<never>((_, reject) => {
+    signal.addEventListener("abort", () => reject(signal.reason));
+    if (signal.aborted) reject(signal.reason);
+  });
+  return { signal, aborted };
 }
 
 function refusal(problem: string): GatewayError {

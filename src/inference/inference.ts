@@ -79,8 +79,8 @@ export class Inference {
     this.#budget.earn();
     let retries: Retries | undefined;
     let renewed = false;
-    for (let attempts = 1, moves = 0; ; attempts++) {
-      const region = order.regions[moves % order.regions.length] as string;
+    for (let attempts = 1; ; attempts++) {
+      const region = order.regions[0] as string;
       const attempt = new Attempt(exchange, this.config);
       exchange.model = plan.model;
       exchange.region = region;
@@ -91,19 +91,19 @@ export class Inference {
         plan.succeeded();
         return attempt;
       } catch (thrown) {
-        const error = exchange.cancelled ?? asGatewayError(thrown);
-        if (exchange.cancelled) throw error;
+        if (exchange.cancelled) throw exchange.cancelled;
+        const error = asGatewayError(thrown);
         if (error.details.retryable) {
           this.#regions.failed(region, model);
           retries ??= new Retries(this.config.settings, this.#budget, order.regions.length, hasFallback);
           await pauseBeforeRetry(error, retries, exchange);
-          moves++;
+          order.regions = [...order.regions.slice(1), region];
         } else if (error.code === "upstream_credentials" && !renewed && this.transport.renewCredentials()) {
           renewed = true;
         } else if (plan.fix(error)) {
           // A bare id that has gained a profile prefix can go only to that geography's regions.
           if (plan.model.callId !== exchange.model.callId) order = this.#regions.order(plan.model, plan.call);
-        } else if (isAbsence(error) && moves + 1 < order.regions.length) moves++;
+        } else if (isClosedRegion(error) && order.regions.length > 1) order.regions.shift();
         else throw error;
       }
     }
@@ -139,9 +139,14 @@ async function fold(stream: ReplyStream): Promise<Reply> {
   }
 }
 
-/** Not every region has every model. */
-function isAbsence({ code, message }: GatewayError): boolean {
-  return code === "model_not_found" || message.includes("model identifier is invalid");
+/** A region may lack the model, be denied by a policy, or not be enabled for the account, while another serves. */
+function isClosedRegion({ code, message, details }: GatewayError): boolean {
+  return (
+    code === "model_not_found" ||
+    code === "access_denied" ||
+    details.upstream === "UnrecognizedClientException" ||
+    message.includes("model identifier is invalid")
+  );
 }
 
 /** Throws the error if it may not be retried. */

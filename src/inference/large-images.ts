@@ -8,29 +8,40 @@ const MAX_BASE64_CHARS = 5 * 2 ** 20;
 const FITTED_SIDE = 2048;
 /** A file of a few megabytes can claim to hold gigabytes of pixels. */
 const MAX_PIXELS = 64_000_000;
+const QUALITY = { quality: 80 };
+
+interface Fitted {
+  format: "jpeg" | "webp";
+  bytes: string;
+}
 
 /** A conversation sends the same image again on every turn. */
-const fitted = new LRUCache<string, string>({ maxSize: 32 * 2 ** 20, sizeCalculation: (base64) => base64.length });
+const fitted = new LRUCache<string, Fitted>({ maxSize: 32 * 2 ** 20, sizeCalculation: ({ bytes }) => bytes.length });
 
 export function isLargeImage({ image }: Block): boolean {
   return (image?.source.bytes?.length ?? 0) > MAX_BASE64_CHARS;
 }
 
 /** The same image always gives the same bytes, so the prompt cache holds. */
-export async function fitImage({ source: { bytes: given = "" } }: Media): Promise<Media> {
+export async function fitImage(image: Media): Promise<Media> {
+  const given = image.source.bytes as string;
   const key = Bun.SHA256.hash(given, "base64");
-  const bytes = fitted.get(key) ?? (await shrink(given));
-  fitted.set(key, bytes);
-  return { format: "jpeg", source: { bytes } };
+  const { format, bytes } = fitted.get(key) ?? (await shrink(Buffer.from(given, "base64"), image.format !== "jpeg"));
+  fitted.set(key, { format, bytes });
+  return { format, source: { bytes } };
 }
 
-async function shrink(base64: string): Promise<string> {
+/** A JPEG turns what is transparent black, and dark lines on it vanish. A WebP keeps it, but may not fit. */
+async function shrink(file: Buffer, mayBeTransparent: boolean): Promise<Fitted> {
+  const scaled = (): Bun.Image =>
+    new Bun.Image(file, { maxPixels: MAX_PIXELS }).resize(FITTED_SIDE, FITTED_SIDE, {
+      fit: "inside",
+      withoutEnlargement: true,
+    });
   try {
-    const image = new Bun.Image(Buffer.from(base64, "base64"), { maxPixels: MAX_PIXELS });
-    return await image
-      .resize(FITTED_SIDE, FITTED_SIDE, { fit: "inside", withoutEnlargement: true })
-      .jpeg({ quality: 80 })
-      .toBase64();
+    const webp = mayBeTransparent ? await scaled().webp(QUALITY).toBase64() : undefined;
+    if (webp && webp.length <= MAX_BASE64_CHARS) return { format: "webp", bytes: webp };
+    return { format: "jpeg", bytes: await scaled().jpeg(QUALITY).toBase64() };
   } catch {
     throw badRequest(
       "messages",

@@ -16,7 +16,7 @@ interface Health {
 }
 
 export interface RegionOrder {
-  /** The first is the conversation's own. */
+  /** Those still to be tried, in order. At the start, the first is the conversation's own. */
   regions: string[];
   conversation?: number;
 }
@@ -37,13 +37,16 @@ export class Regions {
   order(model: Model, call: UpstreamCall): RegionOrder {
     const regions = this.#eligible(model, call);
     if (regions.length === 1) return { regions };
-    const conversation = Bun.hash.xxHash32(call.conversationKey?.() ?? String(Math.random()));
-    const home = this.#homes.get(conversation);
+    const key = call.conversationKey?.();
+    const seed = Bun.hash.xxHash32(key ?? String(Math.random()));
+    // Each model has a cache of its own. A call outside any conversation has no home to remember.
+    const conversation = key === undefined ? undefined : Bun.hash.xxHash32(model.matchId, seed);
+    const home = conversation === undefined ? undefined : this.#homes.get(conversation);
     const now = performance.now();
     // Rendezvous hashing gives the same order on every replica.
     const rank = (region: string): number => {
       const isCooling = (this.#health.get(region + model.matchId)?.coolUntil ?? 0) > now;
-      return (isCooling ? 2 ** 34 : 0) + (region === home ? -1 : Bun.hash.xxHash32(region, conversation));
+      return (isCooling ? 2 ** 34 : 0) + (region === home ? -1 : Bun.hash.xxHash32(region, seed));
     };
     return { regions: regions.sort((a, b) => rank(a) - rank(b)), conversation };
   }
@@ -56,9 +59,8 @@ export class Regions {
   }
 
   served(region: string, model: Model, { conversation }: RegionOrder): void {
-    if (conversation === undefined) return;
-    this.#health.delete(region + model.matchId);
-    this.#homes.set(conversation, region);
+    if (this.#health.size > 0) this.#health.delete(region + model.matchId);
+    if (conversation !== undefined) this.#homes.set(conversation, region);
   }
 
   /** Never a region that the operator did not list. */

@@ -25,6 +25,8 @@ export function createApp(parts: AppParts): AnyElysia {
   const { settings, load, routes } = parts;
   const app: AnyElysia = new Elysia({
     normalize: false,
+    // Otherwise Elysia misreads the path when the host's name is under four characters.
+    handler: { standardHostname: false },
     serve: {
       idleTimeout: IDLE_TIMEOUT_SECS,
       // Otherwise a stale process on the same port would silently share the traffic.
@@ -75,7 +77,8 @@ export function createApp(parts: AppParts): AnyElysia {
 }
 
 function noRoute({ url, method }: Request, routes: Route[], prefixes: string[]): GatewayError {
-  const path = URL.parse(url)?.pathname.slice(0, 200);
+  // Without a usable Host header, the URL is only a path.
+  const path = URL.parse(url, "http://localhost")?.pathname.slice(0, 200);
   const other = routes.find((route) => prefixes.some((prefix) => prefix + route.path === path));
   if (other) return new GatewayError("method_not_allowed", `${path} takes ${other.method}, not ${method}.`);
   return new GatewayError(

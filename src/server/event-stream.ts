@@ -33,6 +33,7 @@ export class EventStream {
   readonly opened: Promise<ReplyStream>;
   #hasOutput = false;
   #isStalled = false;
+  #heartbeat: Timer | undefined;
 
   constructor(
     opening: Promise<ReplyStream>,
@@ -49,7 +50,7 @@ export class EventStream {
   }
 
   async pump(controller: ReadableStreamDirectController): Promise<void> {
-    const heartbeat = setInterval(this.#beat.bind(this, controller), this.settings.HEARTBEAT_SECS * 1000);
+    this.#heartbeat = setInterval(this.#beat.bind(this, controller), this.settings.HEARTBEAT_SECS * 1000);
     try {
       // Headers leave only with the first bytes.
       if (!this.#hasOutput) this.#beat(controller);
@@ -61,7 +62,6 @@ export class EventStream {
         const awaitsStore = last?.type === "finish" && this.encoder.beforeFinish;
         if (awaitsStore) batch.pop();
         const draining = this.#write(batch, controller);
-        heartbeat.refresh();
         if (draining) await draining;
         if (awaitsStore) {
           last = await this.#confirmed(last as Finish);
@@ -74,7 +74,7 @@ export class EventStream {
       this.exchange.end(asGatewayError(thrown));
       await cutOff();
     } finally {
-      clearInterval(heartbeat);
+      clearInterval(this.#heartbeat);
     }
   }
 
@@ -89,7 +89,10 @@ export class EventStream {
   #write(batch: ReplyEvent[], controller: ReadableStreamDirectController): Promise<unknown> | undefined {
     const out = emptyScratch();
     for (const event of batch) this.encoder.write(event, out);
-    const written = out.length > 0 ? controller.write(out.view()) : 0;
+    // Events that the encoder withholds are silence to the client, so they do not put off the heartbeat.
+    if (out.length === 0) return undefined;
+    this.#heartbeat?.refresh();
+    const written = controller.write(out.view());
     return typeof written === "number" ? undefined : this.#drained(written);
   }
 

@@ -1,7 +1,10 @@
 import { afterEach, expect, setSystemTime, test } from "bun:test";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { awsDefaults } from "../../src/bedrock/aws-defaults.ts";
 import { Credentials } from "../../src/bedrock/credentials.ts";
 import { sent } from "../support/chat.ts";
-import { startStack } from "../support/harness.ts";
+import { configDir, startStack } from "../support/harness.ts";
 
 afterEach(() => setSystemTime());
 const advance = (minutes) => setSystemTime(Date.now() + minutes * 60_000);
@@ -52,3 +55,46 @@ test.each(["AWS_BEARER_TOKEN_BEDROCK", "BEDROCK_API_KEY"])("%s is sent instead o
   await sent(stack);
   expect(stack.sim.last.headers.authorization).toBe("Bearer simulated-bedrock-key");
 });
+
+/** Puts these variables in the place of the test run's own keys. */
+function credentialSource(variables) {
+  const saved = { ...process.env };
+  delete process.env.AWS_ACCESS_KEY_ID;
+  Object.assign(process.env, variables);
+  return {
+    [Symbol.dispose]() {
+      for (const name of Object.keys(variables)) delete process.env[name];
+      Object.assign(process.env, saved);
+    },
+  };
+}
+
+test("keys that are rotated in the credentials file are picked up", async () => {
+  const path = join(configDir({}), "credentials");
+  using _ = credentialSource({ AWS_SHARED_CREDENTIALS_FILE: path });
+  const { credentials } = awsDefaults("us-west-2");
+  for (const key of ["OLD", "NEW"]) {
+    writeFileSync(path, `[default]\naws_access_key_id=${key}\naws_secret_access_key=s\n`);
+    expect((await credentials({ forceRefresh: key === "NEW" })).accessKeyId).toBe(key);
+  }
+});
+
+test("a call to STS that hangs is given up, and does not block the next", async () => {
+  const keys = "<AccessKeyId>ROLE</AccessKeyId><SecretAccessKey>s</SecretAccessKey>";
+  const result = `<AssumeRoleWithWebIdentityResult><Credentials>${keys}</Credentials></AssumeRoleWithWebIdentityResult>`;
+  let calls = 0;
+  const sts = Bun.serve({
+    hostname: "127.0.0.1",
+    port: 0,
+    fetch: () => (calls++ === 0 ? new Promise(() => {}) : new Response(`<Response>${result}</Response>`)),
+  });
+  using _ = credentialSource({
+    AWS_WEB_IDENTITY_TOKEN_FILE: join(configDir({ token: "t" }), "token"),
+    AWS_ROLE_ARN: "arn:aws:iam::123456789012:role/gateway",
+    AWS_ENDPOINT_URL_STS: sts.url.origin,
+  });
+  const credentials = new Credentials(awsDefaults("us-west-2", 2000).credentials);
+  await expect(credentials.current()).rejects.toThrow("no AWS credentials (TimeoutError)");
+  expect((await credentials.current()).accessKeyId).toBe("ROLE");
+  sts.stop(true);
+}, 20_000);

@@ -132,9 +132,31 @@ describe("with several regions", () => {
     expect(await spread(multi, "after")).toContain("us-east-1");
   }, 15_000);
 
-  test("a region that lacks the model is passed over", async () => {
+  test.each(["ResourceNotFoundException", "AccessDeniedException", "UnrecognizedClientException"])(
+    "a region that answers %s is passed over, and is the answer only if all do",
+    async (type) => {
+      await using multi = await startStack({ env });
+      multi.sim.script(error(type));
+      expect(new Set(await regionsOf(multi, "a")).size).toBe(2);
+      multi.sim.respond(() => error(type));
+      expect((await multi.chat()).status).toBe(type === "ResourceNotFoundException" ? 404 : 403);
+      expect(multi.sim.requests).toHaveLength(2 + 3);
+    },
+  );
+
+  test("a throttle in the one region that has the model is retried there", async () => {
     await using multi = await startStack({ env });
-    multi.sim.script(error("ResourceNotFoundException"));
-    expect(new Set(await regionsOf(multi, "a")).size).toBe(2);
+    const absent = error("ResourceNotFoundException");
+    multi.sim.script(THROTTLE, absent, absent, THROTTLE);
+    const [first, , , ...later] = await regionsOf(multi, "a");
+    expect(later).toEqual([first, first]);
+  });
+
+  test("one model's move does not take another model's conversation from its cache", async () => {
+    await using multi = await startStack({ env });
+    const before = await regionsOf(multi, "a");
+    multi.sim.script(THROTTLE);
+    expect((await multi.chat({ model: NOVA, messages: [user("a")] })).status).toBe(200);
+    expect(await regionsOf(multi, "a")).toEqual(before);
   });
 });

@@ -72,3 +72,8 @@ test("browsers are let in by ALLOWED_ORIGINS, and the stream's bytes are plain S
 test("a second gateway cannot share the port", async () => {
   await expect(startStack({ env: { PORT: new URL(stack.url).port } })).rejects.toThrow("Cannot listen on");
 });
+
+test("a host with a very short name reaches every route", async () => {
+  const response = await stack.request("/v1/models/no.such-model", { headers: { host: "gw" } });
+  expect((await response.json()).error.code).toBe("model_not_found");
+});

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { replyOf, user } from "../support/chat.ts";
-import { SONNET, startStack, useStack } from "../support/harness.ts";
+import { SONNET, sseEvents, startStack, useStack } from "../support/harness.ts";
 
 const env = {
   HEADER_HOLD_SECS: "0.1",
@@ -22,6 +22,14 @@ test.each([{ delayMs: 500 }, { pauseMs: 500 }, { paceMs: 500 }])(
     expect(await replyOf(response)).toMatchObject({ content: "ab", finish: "stop" });
   },
 );
+
+test("heartbeats go on while deltas arrive that the client is not shown", async () => {
+  stack.sim.script({ blocks: [{ text: Array(100).fill("a") }], paceMs: 10 });
+  const input = [user("Hi"), { type: "compaction_trigger" }];
+  const events = await sseEvents(await stack.post("/v1/responses", { model: SONNET, input, stream: true }));
+  expect(events.filter(({ event }) => event === "response.in_progress").length).toBeGreaterThan(5);
+  expect(events.at(-1).event).toBe("response.completed");
+});
 
 test("an error after the headers have gone is an event", async () => {
   stack.sim.script(throttled);
