@@ -21,7 +21,8 @@ export async function readySources(
     }
   }
   for (const block of media) {
-    const image = { format: "", source: { bytes: sourceOf(block)?.data ?? undefined } };
+    const { data, media_type } = sourceOf(block) ?? {};
+    const image = { format: media_type?.replace("image/", "") ?? "", source: { bytes: data ?? undefined } };
     if (block.type !== "image" || !isLargeImage({ image })) continue;
     const { format, source } = await fitImage(image);
     block.source = { type: "base64", media_type: `image/${format}`, data: source.bytes };

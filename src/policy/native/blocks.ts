@@ -78,8 +78,8 @@ function fitMedia(block: NativeBlock, { media, acceptsImages, capabilities }: Na
     mediaType: media_type ?? undefined,
     name: block.title ?? undefined,
   });
-  if (document && isTextFormat(document.format)) return asText(Buffer.from(data, "base64").toString());
-  const bytes = (image ?? document)?.source.bytes;
+  const bytes = (image ?? document)?.source.bytes ?? "";
+  if (document && isTextFormat(document.format)) return asText(Buffer.from(bytes, "base64").toString());
   media.add(bytes);
   if (image && acceptsImages !== false)
     return { type: "image", source: { type: "base64", media_type: `image/${image.format}`, data: bytes } };

@@ -1,21 +1,17 @@
-import { toGrammar, withObjectRoot } from "../../conversation/json-schema.ts";
+import { withObjectRoot } from "../../conversation/json-schema.ts";
+import { strictGranter } from "../../conversation/repair/strict-tools.ts";
 import { LEGAL_TOOL_NAME, type NativeContext } from "./context.ts";
 import { isCustomTool, markerOf, type NativeTool } from "./request.ts";
 
-const MAX_STRICT_TOOLS = 20;
-
 /** A copy of each tool, with only the keys that the model takes. */
 export function fitTools(tools: NativeTool[], context: NativeContext): NativeTool[] {
-  const { allowlist, capabilities, markers } = context;
-  let strictLeft = capabilities.has("strict_tools") ? MAX_STRICT_TOOLS : 0;
+  const { allowlist, markers } = context;
+  const grantsStrict = strictGranter(context);
   const fitted = tools.map((tool): NativeTool => {
     const copy = isCustomTool(tool) ? fitCustomTool(tool, context) : fitBuiltInTool(tool, context);
     Object.assign(copy, allowlist.usedFields("tool_fields", tool));
     if (tool.defer_loading && !copy.defer_loading) context.needsConverse = "deferred tools";
-    if (tool.strict && strictLeft > 0 && copy.input_schema && toGrammar(copy.input_schema)?.exact) {
-      copy.strict = true;
-      strictLeft--;
-    }
+    if (tool.strict && copy.input_schema && grantsStrict(copy.input_schema)) copy.strict = true;
     const marker = markerOf(tool);
     if (marker) markers.set(copy, marker);
     return copy;

@@ -4,7 +4,9 @@ import { toGrammar } from "../../conversation/json-schema.ts";
 import { isBillingLine } from "../../conversation/repair/repair.ts";
 import { MediaTally } from "../../conversation/tokens.ts";
 import type { Model } from "../../models/model.ts";
+import { automaticBetas } from "../betas.ts";
 import { type CachePlan, planCachePoints } from "../cache-points.ts";
+import { takesPrefill } from "../prefill.ts";
 import type { ReasoningPlan } from "../reasoning.ts";
 import { fitSampling } from "../sampling.ts";
 import { splitStopSequences } from "../stop-sequences.ts";
@@ -59,7 +61,7 @@ export function translateNative(request: NativeRequest, model: Model, config: Co
     : {};
   const last = messages.at(-1) as NativeMessage;
   if (last.role === "assistant") {
-    if (reasoning.exclusive || demand || grammar || capabilities.has("no_assistant_prefill")) return "no prefill here";
+    if (!takesPrefill(model, reasoning, demand, request.jsonOutput)) return "no prefill here";
     // Prefill may not end in whitespace.
     const closing = last.content.at(-1) as NativeBlock;
     closing.text = closing.text?.trimEnd();
@@ -93,7 +95,7 @@ export function translateNative(request: NativeRequest, model: Model, config: Co
       effort || grammar ? { effort, format: grammar && { type: "json_schema", schema: grammar.schema } } : undefined,
     context_management: contextManagement(request, reasoning, allowlist),
   };
-  body.anthropic_beta = betas(request, model, allowlist, config.files.models.tool_streaming_beta_header);
+  body.anthropic_beta = betas(request, model, allowlist, config);
   return { body, notes, cache, thinkingBudget, media };
 }
 
@@ -120,16 +122,9 @@ function contextManagement(request: NativeRequest, plan: ReasoningPlan, allowlis
   return edits.length > 0 ? { edits } : undefined;
 }
 
-function betas(
-  request: NativeRequest,
-  { capabilities, params }: Model,
-  allowlist: Allowlist,
-  toolStreamingBeta: string | undefined,
-): string[] | undefined {
-  const all = allowlist.neededBetas;
-  for (const beta of allowlist.list("betas")) if (request.betas.includes(beta)) all.add(beta);
-  if (capabilities.has("context_1m_beta")) for (const beta of params.beta_headers ?? []) all.add(beta);
-  const streamsTools = request.stream && request.tools.length > 0 && capabilities.has("fine_grained_tool_streaming");
-  if (streamsTools && toolStreamingBeta) all.add(toolStreamingBeta);
+function betas(request: NativeRequest, model: Model, allowlist: Allowlist, config: Config): string[] | undefined {
+  const asked = allowlist.list("betas").filter((beta) => request.betas.includes(beta));
+  const automatic = automaticBetas(model, request.stream && request.tools.length > 0, config);
+  const all = new Set([...allowlist.neededBetas, ...asked, ...automatic]);
   return all.size > 0 ? [...all].sort() : undefined;
 }

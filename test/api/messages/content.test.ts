@@ -34,5 +34,5 @@ test.each([SONNET, NOVA])("%s gets an image over Bedrock's limit scaled down", a
   const image = { type: "image", source: { type: "base64", media_type: "image/png", data: noisePng(5.4e6, "a") } };
   const { raw } = await accepted(stack, { model, messages: [user(image, text("What is it?"))] });
   expect(raw.length).toBeLessThan(5 * 2 ** 20);
-  expect(raw.match(/"\/9j\//)).not.toBeNull();
+  expect(raw.match(/(?:"format":"|image\/)(\w+)/)[1]).toBeOneOf(["webp", "jpeg"]);
 });
