@@ -1,4 +1,5 @@
 import type { Settings } from "../config/settings.ts";
+import { GatewayError } from "../conversation/errors.ts";
 import { Exchange, type ExchangeObserver } from "../inference/exchange.ts";
 import { authenticate, type KeyRing } from "./auth.ts";
 import { parseBody, readBody } from "./body.ts";
@@ -29,6 +30,9 @@ export async function dispatch(
     cancelOnDisconnect(exchange);
     exchange.caller = await authenticate(request.headers, parts.keys);
     load.admit(exchange);
+    // Routes without a body read their URL, which Bun makes from that header.
+    if (!route.body && !URL.canParse(request.url))
+      throw new GatewayError("bad_request", "The Host header is missing or not valid.");
     const body =
       route.body &&
       parseBody(await readBody(request, settings.MAX_BODY_SIZE_MB, load.hold.bind(load, exchange)), route.body);

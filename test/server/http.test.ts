@@ -77,3 +77,7 @@ test("a host with a very short name reaches every route", async () => {
   const response = await stack.request("/v1/models/no.such-model", { headers: { host: "gw" } });
   expect((await response.json()).error.code).toBe("model_not_found");
 });
+
+test("a Host header that makes no URL is a 400", async () => {
+  expect((await stack.request("/v1/responses/x", { headers: { host: "a b[" } })).status).toBe(400);
+});
