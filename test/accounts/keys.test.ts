@@ -3,7 +3,8 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { describeEachStore } from "../stores/each-store.ts";
 import { tempDir } from "../stores/redis-server.ts";
 import { API_KEY, eventually, NOVA, SONNET, startStack } from "../support/harness.ts";
-import { ADMIN_KEY, COST, MAIN, startTeam } from "./team.ts";
+import { runCli } from "../support/process.ts";
+import { ADMIN_KEY, COST, startTeam } from "./team.ts";
 
 describeEachStore("keys", (emptyStore) => {
   test("a key is made, used, changed and revoked", async () => {
@@ -28,18 +29,18 @@ describeEachStore("keys", (emptyStore) => {
   test("the command line manages the keys of a running gateway", async () => {
     const env = await emptyStore();
     await using team = await startTeam(env);
-    const keys = (...args) =>
-      Bun.$`${process.execPath} ${MAIN} keys ${args}`.env(env).cwd(env.DATA_DIR).quiet().nothrow();
-    const key = (await keys("create", "ci", "--budget-usd", "2.5", "--models", "sonnet,haiku", "--json")).json();
+    const keys = (...args) => runCli(["keys", ...args], { env });
+    const json = async (...args) => JSON.parse((await keys(...args, "--json")).stdout);
+    const key = await json("create", "ci", "--budget-usd", "2.5", "--models", "sonnet,haiku");
     expect(await team.outcome(key)).toBe(200);
-    expect((await keys("update", key.id, "--budget-usd", "none", "--rpm", "9", "--json")).json()).toMatchObject({
+    expect(await json("update", key.id, "--budget-usd", "none", "--rpm", "9")).toMatchObject({
       budget_usd: null,
       rpm: 9,
       models: ["sonnet", "haiku"],
     });
-    expect((await keys("list")).text()).toMatch(new RegExp(`${key.id} +ci +active`));
+    expect((await keys("list")).stdout).toMatch(new RegExp(`${key.id} +ci +active`));
     const refused = await keys("update", key.id, "--rpm", "many");
-    expect([refused.exitCode, `${refused.stderr}`]).toEqual([1, expect.stringMatching(/^bedrock-gateway: rpm: /)]);
+    expect([refused.code, refused.stderr]).toEqual([1, expect.stringMatching(/^bedrock-gateway: rpm: /)]);
     await keys("revoke", key.id);
     await eventually(async () => (await team.send(key.key, "GET", "/v1/models")).status === 401);
   }, 30_000);

@@ -62,6 +62,7 @@ describeEachStore("two WORKERS", (emptyStore) => {
   test("share keys, budgets, rates and the ledger, and store their last spend when they stop", async () => {
     const env = await emptyStore();
     await using gateway = await spawnGateway({ ...env, WORKERS: "2" });
+    await gateway.logged("workers started");
     // Each call of a burst has a connection of its own, so both workers get some.
     const burst = async (key) => tally(await times(50, () => gateway.outcome(key)));
     const budgeted = await gateway.createKey({ budget_usd: 6 * COST });

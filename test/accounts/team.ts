@@ -2,7 +2,6 @@ import { tempDir } from "../stores/redis-server.ts";
 import { SONNET, startStack } from "../support/harness.ts";
 
 export const ADMIN_KEY = "test-admin-key";
-export const MAIN = `${import.meta.dir}/../../src/main.ts`;
 
 /** On SONNET, at $3.30 and $16.50 a million. */
 export const USAGE = { inputTokens: 1000, outputTokens: 200, totalTokens: 1200 };

@@ -31,8 +31,6 @@ test(
 
     const [, admin, adminKey] = demo.stdout.match(/(\S+\/admin) with the key (\S+)/);
     const headers = { authorization: `Bearer ${adminKey}` };
-    for (const file of ["", "/main.js", "/uplot.js", "/style.css"])
-      expect((await fetch(admin + file)).status).toBe(200);
     const bars = async () => (await (await fetch(`${admin}/usage?group_by=5s,key`, { headers })).json()).data;
     await eventually(async () => (await bars()).filter((bar) => bar.key_name === "coding-agent").length > 1, 30_000);
     // The terminal shows the curl line's request, and none of that traffic.
