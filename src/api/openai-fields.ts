@@ -1,5 +1,4 @@
-import type { Finish } from "../conversation/events.ts";
-import { endingOf } from "../conversation/events.ts";
+import { endingOf, type Finish } from "../conversation/events.ts";
 import type { Usage } from "../conversation/usage.ts";
 
 /** Such as `chatcmpl-` and 32 random hex digits. */
