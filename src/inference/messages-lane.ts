@@ -17,8 +17,8 @@ export interface MessagesCall {
   /** The model, as the client named it. */
   name: string;
   request: NativeRequest;
-  /** The request for a model that is not called in Anthropic's format. */
-  decode(model: Model): Conversation;
+  /** The request for a model that is not called in Anthropic's format. `obstacle` is why one that could be is not. */
+  decode(model: Model, obstacle?: string): Conversation;
 }
 
 /** InvokeModel for a model that speaks Messages itself; for any other, and for what needs repair, a Conversation. */
@@ -26,7 +26,7 @@ export function messagesLane({ request, decode }: MessagesCall, config: Config, 
   return (model) => {
     const native = model.capabilities.has("native_messages") ? translateNative(request, model, config) : undefined;
     if (typeof native === "object") return invokeCall(request, native, model, config, caller);
-    const call = conversationLane(decode(model), config, caller)(model);
+    const call = conversationLane(decode(model, native), config, caller)(model);
     if (native) call.trace = { ...call.trace, repairs: [`used Converse: ${native}`, ...(call.trace?.repairs ?? [])] };
     return call;
   };

@@ -17,7 +17,7 @@ export function messagesRoutes({ config, inference, downloads }: Services): Rout
     const request = decodeRequest(body, exchange.request.headers);
     await readySources(request, downloads, exchange);
     const name = body.model || config.settings.DEFAULT_MODEL;
-    return { name, request, decode: (model) => toConversation(request, model, config) };
+    return { name, request, decode: (model, obstacle) => toConversation(request, model, config, obstacle) };
   }
 
   const shared = { method: "POST", dialect: anthropicError, body: MessagesRequestSchema } as const;

@@ -16,7 +16,7 @@ import { markCache } from "../bedrock-fields.ts";
 import { decodeAnthropicBlock } from "./blocks.ts";
 
 /** For a model that is not called in Anthropic's format. A system turn stays in its place, as user text. */
-export function toConversation(request: NativeRequest, model: Model, config: Config): Conversation {
+export function toConversation(request: NativeRequest, model: Model, config: Config, obstacle?: string): Conversation {
   const { system, messages, tools, thinking, effort, contextEdits, betas, given, ...shared } = request;
   // On Anthropic's own models an effort does not turn thinking on. On the others it means nothing else.
   const effortAlone = effort && !model.capabilities.has("native_messages");
@@ -24,7 +24,7 @@ export function toConversation(request: NativeRequest, model: Model, config: Con
     ...shared,
     system: decodeBlocks(system, "system", "system"),
     messages: decodeTurns(messages),
-    tools: decodeTools(request),
+    tools: decodeTools(request, obstacle),
     reasoning:
       askedReasoning(request, new Allowlist(config.files.messages, model)) ??
       (effortAlone ? reasoningFromThinking({}, { effort }) : undefined),
@@ -53,7 +53,7 @@ function decodeBlocks(blocks: NativeBlock[], role: string, param: string): Block
 }
 
 /** A deferred tool is offered once the conversation has named it, or at once if only the server could find it. */
-function decodeTools(request: NativeRequest): Tool[] {
+function decodeTools(request: NativeRequest, obstacle: string | undefined): Tool[] {
   const isSearch = ({ type }: { type?: string | null }): boolean => type?.startsWith("tool_search_tool") === true;
   const defers = request.tools.some((tool) => tool.defer_loading) && !request.tools.some(isSearch);
   const named = defers ? namedTools(request) : undefined;
@@ -69,7 +69,7 @@ function decodeTools(request: NativeRequest): Tool[] {
         });
     } else if (!isSearch(tool)) {
       const problem = `${tool.type?.slice(0, 64)} is not a tool that Bedrock offers for this model and request`;
-      throw unsupported(`tools[${index}].type`, problem);
+      throw unsupported(`tools[${index}].type`, obstacle ? `${problem} (${obstacle})` : problem);
     }
     markCache(tools, tool.cache_control);
   }

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { noisePng } from "../../../bench/workloads/png.ts";
 import { NOVA, SONNET, useStack } from "../../support/harness.ts";
-import { accepted, assistant, call, LONG, result, text, user, weather } from "./fixtures.ts";
+import { accepted, ask, assistant, call, LONG, result, text, user, weather } from "./fixtures.ts";
 
 const stack = useStack();
 
@@ -35,4 +35,16 @@ test.each([SONNET, NOVA])("%s gets an image over Bedrock's limit scaled down", a
   const { raw } = await accepted(stack, { model, messages: [user(image, text("What is it?"))] });
   expect(raw.length).toBeLessThan(5 * 2 ** 20);
   expect(raw.match(/(?:"format":"|image\/)(\w+)/)[1]).toBeOneOf(["webp", "jpeg"]);
+});
+
+test("a request that loses Anthropic's own tools by needing Converse is told why", async () => {
+  const messages = [user(text("Hi")), assistant(call("t1", "bash")), user(text("Stop"))];
+  const response = await stack.post(
+    "/v1/messages",
+    ask({ tools: [{ type: "bash_20250124", name: "bash" }], messages }),
+  );
+  expect([response.status, (await response.json()).error.message]).toEqual([
+    400,
+    expect.stringContaining("a damaged tool history"),
+  ]);
 });
