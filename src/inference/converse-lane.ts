@@ -40,6 +40,6 @@ export function converseCall(conversation: Conversation, model: Model, config: C
 }
 
 /** The opening turn stays the same as a conversation grows, and differs between conversations of one agent. */
-export function conversationKey({ messages }: Conversation): string {
+export function conversationKey({ messages }: { messages: { content: { text?: string | null }[] }[] }): string {
   return messages[0]?.content.map((block) => block.text ?? "").join("") ?? "";
 }

@@ -10,6 +10,7 @@ import { bedrockOptions } from "../policy/bedrock-options.ts";
 import type { NativeRequest } from "../policy/native/request.ts";
 import { type NativeTranslation, translateNative } from "../policy/native/translate.ts";
 import { conversationLane } from "./conversation-lane.ts";
+import { conversationKey } from "./converse-lane.ts";
 import type { Caller } from "./exchange.ts";
 import type { Lane, UpstreamCall } from "./lane.ts";
 
@@ -46,7 +47,7 @@ function invokeCall(
     request: { service: "runtime", path, body, headers: optionHeaders(options) },
     streamed: stream,
     read: (sink) => (stream ? new MessagesStreamReader(sink) : messagesReplyReader(sink)),
-    conversationKey: () => messages[0]?.content.map(({ text }) => text ?? "").join("") ?? "",
+    conversationKey: () => conversationKey({ messages }),
     inputTokens: media.likelyTokensOf(body),
     maxTokens: fields.max_tokens,
     serviceTier: options.serviceTier?.type,

@@ -7,9 +7,11 @@ import type { ToolNames } from "../conversation/repair/tools.ts";
 import type { MediaTally } from "../conversation/tokens.ts";
 import type { Model } from "../models/model.ts";
 import { bedrockOptions } from "./bedrock-options.ts";
+import { automaticBetas } from "./betas.ts";
 import { type CachePlan, planCachePoints } from "./cache-points.ts";
 import { CONVERSE_CACHE_FORMAT, insertCachePoints } from "./converse-cache.ts";
 import { planConverseReasoning } from "./converse-reasoning.ts";
+import { takesPrefill } from "./prefill.ts";
 import { fitSampling } from "./sampling.ts";
 import { splitStopSequences } from "./stop-sequences.ts";
 import { type JsonTool, planStructuredOutput } from "./structured-output.ts";
@@ -74,8 +76,7 @@ export function translate(conversation: Conversation, model: Model, config: Conf
 
   // Planned before the closing words are added, since the next request will not repeat them.
   const cache = planCachePoints(prompt, CONVERSE_CACHE_FORMAT, model, conversation.caching, settings);
-  const takesPrefill = !(reasoning.exclusive || demand || jsonOutput || model.capabilities.has("no_assistant_prefill"));
-  closeConversation(messages, takesPrefill, instruction, model, notes);
+  closeConversation(messages, takesPrefill(model, reasoning, demand, jsonOutput), instruction, model, notes);
   insertCachePoints(prompt, cache.points);
 
   const streamed = conversation.stream && !(tools.length > 0 && model.capabilities.has("no_streaming_tools"));
@@ -83,7 +84,7 @@ export function translate(conversation: Conversation, model: Model, config: Conf
   const asked = { temperature: conversation.temperature, topP: conversation.topP, topK: ownTopK ?? conversation.topK };
   const { temperature, topP, topK } = fitSampling(asked, model, reasoning.exclusive === true, notes);
   if (asked.topK !== undefined) fields = withTopK(fields, topK, model);
-  fields = withBetas(fields, model, streamed && tools.length > 0 ? files.models.tool_streaming_beta_header : undefined);
+  fields = withBetas(fields, automaticBetas(model, streamed && tools.length > 0, config));
   const stops = splitStopSequences(conversation.stop, model);
   const options = bedrockOptions(conversation.options, settings, keyName);
   const { guardrailConfig } = options;
@@ -122,7 +123,7 @@ export function repairedDemand({ toolChoice }: Conversation, { tools, toolNames 
 /** Ends the conversation as the model requires. Blocks keep their places, so planned cache points stay valid. */
 function closeConversation(
   messages: Message[],
-  takesPrefill: boolean,
+  mayPrefill: boolean,
   instruction: string | undefined,
   model: Model,
   notes: Set<string>,
@@ -130,7 +131,7 @@ function closeConversation(
   const { role, content } = messages.at(-1) as Message;
   const closing = instruction ? { text: instruction } : undefined;
   if (instruction) notes.add("asked for a tool in words, since it cannot be forced");
-  if (role === "assistant" && takesPrefill && messages.length > 1 && !content.some((block) => block.reasoningContent)) {
+  if (role === "assistant" && mayPrefill && messages.length > 1 && !content.some((block) => block.reasoningContent)) {
     // Prefill may not end in whitespace.
     const last = content.pop() as Block;
     content.push({ ...last, text: last.text?.trimEnd() });
@@ -150,14 +151,7 @@ function withTopK(fields: JsonObject | undefined, topK: number | undefined, mode
   return model.capabilities.has("top_k") || fields?.top_k !== undefined ? { ...fields, top_k: topK } : fields;
 }
 
-function withBetas(
-  fields: JsonObject | undefined,
-  model: Model,
-  toolStreamingBeta: string | undefined,
-): JsonObject | undefined {
-  const betas = model.capabilities.has("context_1m_beta") ? [...(model.params.beta_headers ?? [])] : [];
-  // Without this, a large tool argument is withheld until it is whole, which can take minutes.
-  if (toolStreamingBeta && model.capabilities.has("fine_grained_tool_streaming")) betas.push(toolStreamingBeta);
+function withBetas(fields: JsonObject | undefined, betas: string[]): JsonObject | undefined {
   if (betas.length === 0) return fields;
   return { ...fields, anthropic_beta: [...new Set([fields?.anthropic_beta ?? [], betas].flat())] };
 }

@@ -8,7 +8,7 @@ interface OpenCall {
   id: string;
 }
 
-const NO_OUTPUT: Block = { text: "(no output)" };
+export const NO_OUTPUT: Block = { text: "(no output)" };
 const NO_RESULT: Block = { text: "This tool call was interrupted and returned no result." };
 
 export function callAsText({ cache }: Block, { name, toolUseId, input }: ToolUse): Block {

@@ -1,11 +1,11 @@
 import type { Tool, ToolSpec } from "../conversation.ts";
 import { badRequest } from "../errors.ts";
 import type { JsonObject } from "../json.ts";
-import { toGrammar, withObjectRoot } from "../json-schema.ts";
+import { withObjectRoot } from "../json-schema.ts";
 import { isBlank, type RepairContext, shortHash } from "./context.ts";
+import { strictGranter } from "./strict-tools.ts";
 
 const LEGAL_NAME = /^[\w-]{1,64}$/;
-const MAX_STRICT_TOOLS = 20;
 
 /** Legal stand-ins for tool names that Bedrock refuses, and the way back. */
 export class ToolNames {
@@ -41,7 +41,7 @@ export class ToolNames {
 export function repairTools(tools: Tool[], names: ToolNames, context: RepairContext): Tool[] {
   const repaired: Tool[] = [];
   const seen = new Set<string>();
-  let strictLeft = context.capabilities.has("strict_tools") ? MAX_STRICT_TOOLS : 0;
+  const grantsStrict = strictGranter(context);
   for (const [index, tool] of tools.entries()) {
     const given = tool.toolSpec;
     if (!given) {
@@ -57,10 +57,7 @@ export function repairTools(tools: Tool[], names: ToolNames, context: RepairCont
     const toolSpec: ToolSpec = { name: names.toBedrock(given.name), inputSchema: { json } };
     if (toolSpec.name !== given.name) context.notes.add("aliased a tool name");
     if (given.description && !isBlank(given.description)) toolSpec.description = given.description;
-    if (given.strict && strictLeft > 0 && toGrammar(json)?.exact) {
-      toolSpec.strict = true;
-      strictLeft--;
-    } else if (given.strict) context.notes.add("left out strict, which the model or the schema does not allow");
+    if (given.strict && grantsStrict(json)) toolSpec.strict = true;
     repaired.push(tool.cache ? { toolSpec, cache: tool.cache } : { toolSpec });
   }
   return repaired;

@@ -1,6 +1,7 @@
 import { isObject, type JsonObject } from "../../conversation/json.ts";
 import { isTextFormat, mediaFromBase64 } from "../../conversation/media.ts";
 import { isBlank } from "../../conversation/repair/context.ts";
+import { NO_OUTPUT } from "../../conversation/repair/tool-turns.ts";
 import { LEGAL_TOOL_NAME, type NativeContext } from "./context.ts";
 import { markerOf, type NativeBlock, type NativeMessage, type NativeSource, partsOf } from "./request.ts";
 
@@ -50,7 +51,7 @@ function fitBlock(block: NativeBlock, role: Role, context: NativeContext): Nativ
       context.needsConverse = "a malformed tool call";
   } else if (block.type === "tool_result") {
     const parts = appendBlocks(partsOf(block), role, [], context);
-    copy.content = parts.length > 0 ? parts : block.is_error ? [{ type: "text", text: "(no output)" }] : undefined;
+    copy.content = parts.length > 0 ? parts : block.is_error ? [{ type: "text", text: NO_OUTPUT.text }] : undefined;
   } else if (block.type === "image" || block.type === "document") {
     const fitted = role === "user" ? fitMedia(copy, context) : undefined;
     if (fitted) return fitted;
