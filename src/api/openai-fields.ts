@@ -31,7 +31,5 @@ export function chatUsage(usage: Usage): object {
 
 /** What Bedrock reported of its own features, as top-level fields of a reply. */
 export function bedrockDetails({ details }: Finish): { service_tier?: unknown; trace?: unknown } | undefined {
-  return (
-    details && { service_tier: (details.serviceTier as { type?: string } | undefined)?.type, trace: details.trace }
-  );
+  return details && { service_tier: details.serviceTier?.type, trace: details.trace };
 }

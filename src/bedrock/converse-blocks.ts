@@ -12,8 +12,7 @@ export interface ConverseEnding {
   stopReason?: string;
   usage?: BedrockUsage;
   trace?: JsonObject;
-  serviceTier?: JsonObject;
-  performanceConfig?: JsonObject;
+  serviceTier?: { type?: string };
 }
 
 export interface ConverseToolUse {
@@ -84,7 +83,7 @@ export class ConverseBlocks {
     this.#isEmpty = true;
   }
 
-  finish({ stopReason, usage: reported, trace, serviceTier, performanceConfig }: ConverseEnding): void {
+  finish({ stopReason, usage: reported, trace, serviceTier }: ConverseEnding): void {
     if (typeof stopReason !== "string") throw brokenReply("ended before it was complete");
     this.end();
     const reason = stopReason.toLowerCase();
@@ -94,7 +93,7 @@ export class ConverseBlocks {
       this.sink({ type: "failure", error, usage });
       return;
     }
-    const details = trace || serviceTier || performanceConfig ? { trace, serviceTier, performanceConfig } : undefined;
+    const details = trace || serviceTier ? { trace, serviceTier } : undefined;
     this.sink({ type: "finish", reason, usage, details });
   }
 

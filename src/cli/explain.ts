@@ -74,7 +74,7 @@ function callFacts({ call: { request, trace, inputTokens, maxTokens }, region }:
     upstream: `${request.service} ${request.path}`,
     headers: request.headers,
     repairs: [...(trace?.repairs ?? [])],
-    cache: trace?.cache ?? [],
+    cache: trace?.cache?.decisions ?? [],
     reasoning_budget: trace?.thinkingBudget ?? null,
     max_tokens: maxTokens ?? null,
     estimated_input_tokens: inputTokens,

@@ -48,8 +48,8 @@ export interface Finish {
   reason: string;
   stopSequence?: string;
   usage: Usage;
-  /** What Bedrock reported of its own features: `trace`, `serviceTier`, `performanceConfig`. */
-  details?: JsonObject;
+  /** What Bedrock reported of its own features. */
+  details?: { trace?: JsonObject; serviceTier?: { type?: string } };
 }
 
 export interface Failure {

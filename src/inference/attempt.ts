@@ -150,8 +150,11 @@ export class Attempt implements ReplyStream {
   #close(last: Finish | Failure): void {
     this.#closed = true;
     const isWhole = last.usage !== undefined && !last.usage.estimated;
-    if (last.type === "finish") this.exchange.stopReason = last.reason;
-    else last.error = this.#named(last.error);
+    if (last.type === "finish") {
+      this.exchange.stopReason = last.reason;
+      // Bedrock bills the tier that served, which need not be the one asked for.
+      this.exchange.serviceTier = last.details?.serviceTier?.type ?? this.exchange.serviceTier;
+    } else last.error = this.#named(last.error);
     // Bedrock bills a call that the gateway cuts off, and one that had begun to answer.
     const isBilled = last.usage || this.#outputBytes > 0 || (this.#sent && this.exchange.cancelled);
     if (isBilled) {

@@ -30,12 +30,7 @@ export function converseCall(conversation: Conversation, model: Model, config: C
     serviceTier: request.serviceTier?.type,
     hasClientFields: conversation.modelFields !== undefined,
     hasClientMarkers: cache.clientMarked,
-    trace: {
-      repairs: notes,
-      cache: cache.decisions,
-      cachePoints: cache.points.map(({ place }) => place),
-      thinkingBudget,
-    },
+    trace: { repairs: notes, cache, thinkingBudget },
   };
 }
 

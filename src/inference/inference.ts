@@ -123,7 +123,7 @@ export class Inference {
       match_id: model.matchId,
       region: exchange.region,
       attempt,
-      cache_points: trace?.cachePoints,
+      cache_points: trace?.cache?.points.map(({ place }) => place),
       repairs: [...(trace?.repairs ?? [])],
     });
   }

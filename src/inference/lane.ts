@@ -2,6 +2,7 @@ import type { ReplyReader } from "../bedrock/reader.ts";
 import type { UpstreamRequest } from "../bedrock/transport.ts";
 import type { ReplySink } from "../conversation/events.ts";
 import type { Model } from "../models/model.ts";
+import type { CachePlan } from "../policy/cache-points.ts";
 import type { Estimate } from "./exchange.ts";
 
 /**
@@ -24,5 +25,5 @@ export interface UpstreamCall extends Estimate {
   hasClientFields?: boolean;
   hasClientMarkers?: boolean;
   /** For the debug log and `explain`; never any of the prompt. */
-  trace?: { repairs?: Iterable<string>; cache?: string[]; cachePoints?: string[]; thinkingBudget?: number };
+  trace?: { repairs?: Iterable<string>; cache?: CachePlan<unknown>; thinkingBudget?: number };
 }

@@ -52,11 +52,6 @@ function invokeCall(
     maxTokens: fields.max_tokens,
     serviceTier: options.serviceTier?.type,
     hasClientMarkers: cache.clientMarked,
-    trace: {
-      repairs: notes,
-      cache: cache.decisions,
-      cachePoints: cache.points.map(({ place }) => place),
-      thinkingBudget,
-    },
+    trace: { repairs: notes, cache, thinkingBudget },
   };
 }

@@ -38,6 +38,8 @@ export class Responder {
     // Some clients retry a 429 only when it says how soon.
     if (status === 429 || status === 503)
       this.headers["retry-after"] = `${Math.ceil(details.retryAfterSecs ?? DEFAULT_RETRY_AFTER_SECS)}`;
+    // The official SDKs obey this. A spent budget does not come back within their retries.
+    if (error.code === "insufficient_quota") this.headers["x-should-retry"] = "false";
     return this.#response(JSON.stringify(this.dialect(error, this.exchange.request)), status);
   }
 

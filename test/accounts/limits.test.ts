@@ -33,6 +33,14 @@ describeEachStore("limits", (emptyStore) => {
     expect(Number((await team.call(key)).headers.get("retry-after"))).toBeWithin(10, 21);
   });
 
+  test("a spent budget tells SDKs not to retry", async () => {
+    await using team = await startTeam(await emptyStore());
+    const key = await team.createKey({ budget_usd: 0.000001 });
+    await team.outcome(key);
+    const refused = await team.call(key);
+    expect([refused.status, refused.headers.get("x-should-retry")]).toEqual([429, "false"]);
+  });
+
   test("tpm counts the tokens that were used", async () => {
     await using team = await startTeam(await emptyStore());
     const key = await team.createKey({ tpm: 3000 });

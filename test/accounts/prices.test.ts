@@ -84,6 +84,14 @@ test("the log line has the cost, at the price of the service tier", async () => 
   expect(team.logs("chat completed")).toMatchObject([{ cost_usd: COST / 2, cache_savings_usd: 0 }]);
 });
 
+test("a call that Bedrock served in another tier is priced by that one", async () => {
+  await using team = await startTeam({ SERVICE_TIER: "priority" });
+  const body = { stopReason: "end_turn", usage: { inputTokens: 100_000 }, serviceTier: { type: "default" } };
+  team.sim.script({ raw: { status: 200, headers: {}, body: JSON.stringify(body) } });
+  await team.outcome({ key: API_KEY });
+  expect(team.logs("chat completed")[0].cost_usd).toBeCloseTo(0.33, 10);
+});
+
 const messages = [{ role: "user", content: "Hi" }];
 test.each([
   ["chat/completions", { model: SONNET, messages }],
