@@ -57,7 +57,7 @@ export async function startGateway({ env, logOutput, network, responseStore }: G
   const closeFeatures = async (): Promise<void> => {
     for (const feature of features) await feature.close?.();
   };
-  const transport = new Transport(settings, awsDefaults(settings.AWS_REGION));
+  const transport = new Transport(settings, awsDefaults(settings.AWS_REGION), () => load.openCount);
   const { catalog, resolver, lessons, inference } = modelServices(config, transport, log);
   const services: Services = {
     config,

@@ -31,7 +31,23 @@ export function modelPath(callId: string, operation: string): string {
 
 /** NAT gateways and VPC endpoints silently drop a connection that idles for 350 s. */
 const POOL_IDLE_SECS = 50;
+
+/**
+ * `fetch` keeps a copy of a body until the reply ends, which can take minutes, unless it gets the body as a stream.
+ * That costs more CPU, so it is done only for a large body while a crowd of requests makes the memory matter.
+ */
 const SMALL_BODY_BYTES = 8192;
+const CROWD = 256;
+
+function streamOf(body: Buffer): ReadableStream {
+  const unsent = [body];
+  return new ReadableStream({
+    start(controller) {
+      controller.enqueue(unsent.pop());
+      controller.close();
+    },
+  });
+}
 
 let turnEnd: Promise<void> | undefined;
 
@@ -56,6 +72,7 @@ export class Transport {
   constructor(
     private readonly settings: Settings,
     private readonly aws: AwsDefaults,
+    private readonly openRequests: () => number = () => 0,
   ) {
     this.#credentials = new Credentials(aws.credentials);
   }
@@ -74,14 +91,14 @@ export class Transport {
     if (request.headers) Object.assign(headers, request.headers);
     const url = query ? `${origin}${path}?${query}` : origin + path;
     await endOfTurn();
-    // `fetch` lets go of a Blob once it is sent, but holds a Buffer until the reply ends.
-    const sent = body && body.length > SMALL_BODY_BYTES ? new Blob([body]) : body;
+    const isStreamed = body && body.length > SMALL_BODY_BYTES && this.openRequests() > CROWD;
+    if (isStreamed) headers["content-length"] = `${body.length}`;
     // Bun's own idle timeout would cut off a model that thinks for five minutes.
     const session = this.#session;
     return fetch(url, {
       method,
       headers,
-      body: sent,
+      body: isStreamed ? streamOf(body) : body,
       signal,
       session,
       timeout: false,

@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
+import { connect } from "node:net";
 import { replyOf, tool, user } from "../support/chat.ts";
-import { eventually, startStack, useStack } from "../support/harness.ts";
+import { API_KEY, eventually, startStack, useStack } from "../support/harness.ts";
 
 const stack = useStack();
 const megabytes = (count) => ({ messages: [user("x".repeat(count * 2 ** 20))] });
@@ -61,4 +62,18 @@ test("a stream that has begun no longer counts as buffered", async () => {
   const open = await full.chat({ ...megabytes(0.1), stream: true });
   expect([open.status, (await full.chat(megabytes(0.1))).status]).toEqual([200, 200]);
   await open.body.cancel();
+});
+
+test("in a crowd, a large body still reaches Bedrock whole, signed and with its length", async () => {
+  await using crowded = await startStack();
+  const port = Number(new URL(crowded.url).port);
+  const halfSent = `POST /v1/chat/completions HTTP/1.1\r\nhost: test\r\nx-api-key: ${API_KEY}\r\ncontent-length: 9\r\n\r\n{`;
+  const crowd = Array.from({ length: 300 }, () => connect(port, "127.0.0.1").on("error", () => {}));
+  await Promise.all(crowd.map((socket) => new Promise((resolve) => socket.write(halfSent, resolve))));
+  crowded.sim.script({ error: { type: "ThrottlingException" } });
+  expect((await replyOf(await crowded.chat({ ...megabytes(0.25), stream: true }))).finish).toBe("stop");
+  const { headers, raw } = crowded.sim.last;
+  expect([headers["content-length"], headers["transfer-encoding"]]).toEqual([`${raw.length}`, undefined]);
+  for (const socket of crowd) socket.destroy();
+  await eventually(() => crowded.logs("chat request failed").length === crowd.length);
 });
