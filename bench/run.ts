@@ -16,6 +16,8 @@ import { translation } from "./suites/translation.ts";
 import { width } from "./suites/width.ts";
 
 export const SUITES = {
+  // First, since it runs in this process, whose heap the other suites grow.
+  translation,
   cpu,
   apis,
   width,
@@ -24,7 +26,6 @@ export const SUITES = {
   latency,
   streams,
   startup,
-  translation,
   bill,
   soak,
 } satisfies Record<string, Suite>;

@@ -27,11 +27,15 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
   await using relay = await startRelay(upstream.url);
   await using gateway = await startGateway(upstream.env, gatewayOptions(options, name));
   await using portkey = options.portkey ? await startPortkey(upstream) : undefined;
+  await using parsing = name === "agent" ? await startRelay(upstream.url, { REPARSE: "1" }) : undefined;
   const peer = portkey ?? givenPeer(options);
   const workload = name === "paced" && options.short ? WORKLOADS.paced(15) : WORKLOADS[name]();
   const job = await recordJob(upstream, gateway, jobOf(workload, LANES[options.lane]));
-  const contenders = [relay, gateway, ...(peer ? [peer] : [])].map((target) => ({ target, job }));
-  const [floor = [], ours = [], theirs = []] = await compareCpu(upstream, contenders, timingOf(options, THOROUGH));
+  const contenders = [relay, gateway, peer, parsing]
+    .filter((target) => target !== undefined)
+    .map((target) => ({ target, job }));
+  const results = await compareCpu(upstream, contenders, timingOf(options, THOROUGH));
+  const [floor = [], ours = [], theirs = []] = results;
   const { overRelay, goal, portkeyOverUs } = TARGETS[name];
   const [ratio, lead] = [medianRatio(ours, floor), medianRatio(theirs, ours)];
   return {
@@ -42,6 +46,7 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
     "gateway ÷ relay": ratio,
     target: atMost(ratio, overRelay),
     goal: atMost(ratio, goal),
+    ...(parsing && { "parsing relay ÷ relay": medianRatio(results.at(-1) ?? [], floor) }),
     ...(peer && { [`${peer.name} µs`]: median(theirs), [`${peer.name} ÷ gateway`]: lead }),
     ...(portkey && { "target lead": atLeast(lead, portkeyOverUs) }),
   };
@@ -51,6 +56,6 @@ export async function cpu(options: Options): Promise<Table[]> {
   await using upstream = new Upstream({ port: options.upstreamPort });
   const rows: Row[] = [];
   for (const name of chosen(Object.keys(TARGETS) as Name[], options)) rows.push(await measure(name, upstream, options));
-  const note = `CPU time of the server process for one unit of work, on the ${options.lane} lane.`;
+  const note = `CPU time of the server process for one unit of work, on the ${options.lane} lane. The parsing relay also parses, serialises and hashes the request.`;
   return [{ title: "CPU", note, rows }];
 }

@@ -3,7 +3,7 @@ import { recordedStreams, recordingsLabel } from "../recordings/recording.ts";
 import { atMost, type Row, type Table } from "../report/table.ts";
 import { arrivals, type TimedChunk } from "../rig/arrivals.ts";
 import { interleave, type Timing } from "../rig/compare.ts";
-import { checker, openLoop, post } from "../rig/load.ts";
+import { call, checker, closedLoop, openLoop, post } from "../rig/load.ts";
 import { median, percentile } from "../rig/statistics.ts";
 import { startGateway, startRelay, type Target } from "../rig/targets.ts";
 import { every, type Take, Upstream } from "../rig/upstream.ts";
@@ -13,7 +13,8 @@ import { burst } from "../workloads/workloads.ts";
 import { chosen, gatewayOptions, type Options, timingOf } from "./suite.ts";
 
 const MAX_ADDED_P99_MS = 1;
-const TIMING: Timing = { warmUpSecs: 3, rounds: 3, roundSecs: 1.5 };
+const COMPILE_SECS = 8;
+const TIMING: Timing = { warmUpSecs: 1, rounds: 5, roundSecs: 1.5 };
 
 interface Case {
   perSecond: number;
@@ -74,9 +75,15 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
   const load: Case = CASES[name];
   const { take, text } = await nearestTextStream(load.deltas);
   const job = jobOf(burst({ text }), LANES.chat);
+  // On one core the optimising compiler delays requests, and at this rate it would be at work for minutes.
+  upstream.play([take]);
+  for (const target of [relay, gateway]) {
+    const check = checker(target, job, [take]);
+    await closedLoop(job.clients, options.short ? 0 : COMPILE_SECS, () => call(target, job, check));
+  }
   upstream.play([take], load.paceMs ? every(load.paceMs) : undefined);
   const samplers = targets.map((target) => sampler(target, job, take, text, load));
-  const timing = timingOf(options, load.paceMs ? { ...TIMING, warmUpSecs: 1, roundSecs: 1 } : TIMING);
+  const timing = timingOf(options, load.paceMs ? { ...TIMING, rounds: 3, roundSecs: 1 } : TIMING);
   const results = await interleave(samplers, timing);
   const at = (target: number, share: number): number =>
     median((results[target] ?? []).map((round) => percentile(round, share)));

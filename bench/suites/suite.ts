@@ -34,7 +34,7 @@ export function* chosen<Name extends string>(names: readonly Name[], { only }: O
 }
 
 /** For the headline figures. */
-export const THOROUGH: Timing = { warmUpSecs: 3, rounds: 5, roundSecs: 1 };
+export const THOROUGH: Timing = { warmUpSecs: 6, rounds: 5, roundSecs: 1 };
 /** For suites with many cases. */
 export const BRISK: Timing = { warmUpSecs: 1, rounds: 3, roundSecs: 0.4 };
 

@@ -28,7 +28,7 @@ async function measure({ name, of, unit, units = 1, ours, usual }: Stage, timing
 }
 
 export async function translation(options: Options): Promise<Table[]> {
-  // Loaded late: only this suite reaches into the gateway's modules, and their heap would slow the others' load.
+  // Loaded late: only this suite reaches into the gateway's modules.
   const { requestStages } = await import("../translation/request-stages.ts");
   const { replyStages } = await import("../translation/reply-stages.ts");
   const rows: Row[] = [];

@@ -35,7 +35,9 @@ function usualDelta(
 
 /** Reads ConverseStream. A delta in the usual shape is passed on as a view; anything else is parsed, to the same effect. */
 export class ConverseStreamReader implements ReplyReader {
-  readonly #frames = new FrameDecoder(this.#onFrame.bind(this));
+  readonly #frames = new FrameDecoder((type, bytes, start, end, words) =>
+    this.#onFrame(type, bytes, start, end, words),
+  );
   readonly #blocks: ConverseBlocks;
   #index: number | undefined;
   /** Events of other blocks that arrived in the middle of a tool call. */

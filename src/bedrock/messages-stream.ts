@@ -30,7 +30,9 @@ const ERROR_STATUSES = new Map([
 
 /** Reads InvokeModel's stream in the Messages format. Each frame holds one event in base64; deltas are never parsed. */
 export class MessagesStreamReader implements ReplyReader {
-  readonly #frames = new FrameDecoder(this.#onFrame.bind(this));
+  readonly #frames = new FrameDecoder((type, bytes, start, end, words) =>
+    this.#onFrame(type, bytes, start, end, words),
+  );
   /** `message_start` waits for content, since until a client has seen something the call can be made again. */
   #held: NativeEvent | undefined;
   /** `message_delta` waits for `message_stop`, which may bring the guardrail's verdict, or never come. */

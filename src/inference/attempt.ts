@@ -3,7 +3,7 @@ import type { ReplyReader } from "../bedrock/reader.ts";
 import type { Service, Transport } from "../bedrock/transport.ts";
 import type { Config } from "../config/config.ts";
 import { GatewayError } from "../conversation/errors.ts";
-import type { Failure, Finish, ReplyEvent } from "../conversation/events.ts";
+import type { Failure, Finish, ReplyEvent, ReplySink } from "../conversation/events.ts";
 import { likelyTokens } from "../conversation/tokens.ts";
 import { estimatedUsage, UNREPORTED_USAGE, type Usage } from "../conversation/usage.ts";
 import type { Exchange } from "./exchange.ts";
@@ -35,6 +35,7 @@ export class Attempt implements ReplyStream {
   #inReasoning = false;
   #outputBytes = 0;
   #reasoningBytes = 0;
+  readonly #sink: ReplySink = (event) => this.#accept(event);
 
   constructor(
     private readonly exchange: Exchange,
@@ -85,7 +86,7 @@ export class Attempt implements ReplyStream {
       this.#awaitsChunk = true;
       this.#deadline = setTimeout(this.#onIdle.bind(this), this.config.settings.AWS_READ_TIMEOUT_SECS * 1000);
       if (!response.ok) throw await errorFromResponse(response);
-      this.#reader = call.read(this.#accept.bind(this), response.headers);
+      this.#reader = call.read(this.#sink, response.headers);
       if (call.streamed && response.body) this.#body = response.body.getReader();
       else {
         this.#reader.push(asBuffer(await response.bytes()));
