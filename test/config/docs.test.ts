@@ -1,0 +1,44 @@
+import { expect, test } from "bun:test";
+import { dirname, join } from "node:path";
+import { CAPABILITIES, ParamsSchema } from "../../src/config/files/models.ts";
+import { SettingsSchema } from "../../src/config/settings.ts";
+
+const read = (path) => Bun.file(path).text();
+const defaults = Object.fromEntries(
+  Object.entries(SettingsSchema.properties).map(([name, schema]) => [name, String(schema.default ?? "")]),
+);
+
+test("docs/configuration.md has every setting with its default, and no other", async () => {
+  const rows = (await read("docs/configuration.md")).matchAll(/^\| `([A-Z_]+)` \| (?:`(.*?)` )?\|/gm);
+  expect(Object.fromEntries([...rows].map(([, name, value = ""]) => [name, value]))).toEqual(defaults);
+});
+
+test("docs/operations.md quotes the true defaults", async () => {
+  const quoted = [...(await read("docs/operations.md")).matchAll(/`([A-Z_]+)`,\s(\d+)/g)];
+  expect(quoted.length).toBeGreaterThan(10);
+  for (const [, name, value] of quoted) expect([name, value]).toEqual([name, defaults[name]]);
+});
+
+test("docs/models.md explains every capability and param", async () => {
+  const page = await read("docs/models.md");
+  expect(
+    [...CAPABILITIES, ...Object.keys(ParamsSchema.properties)].filter((name) => !page.includes(`\`${name}\``)),
+  ).toEqual([]);
+});
+
+test("every link between pages leads to a file and a heading", async () => {
+  const broken = [];
+  for (const page of ["README.md", "CHANGELOG.md", "bench/README.md", ...new Bun.Glob("docs/*.md").scanSync()]) {
+    for (const [link, path, anchor] of (await read(page)).matchAll(/\]\((?!http)([^)#]*)(?:#([^)]+))?\)/g)) {
+      const target = await read(path ? join(dirname(page), path) : page).catch(() => undefined);
+      const headings = target?.match(/^#+ .*/gm)?.map((line) =>
+        line
+          .toLowerCase()
+          .replace(/^#+ |[^\w -]/g, "")
+          .replaceAll(" ", "-"),
+      );
+      if (target === undefined || (anchor && !headings?.includes(anchor))) broken.push(`${page}: ${link}`);
+    }
+  }
+  expect(broken).toEqual([]);
+});
