@@ -23,9 +23,16 @@ export function nestsTooDeep(value: unknown, depthLeft = MAX_JSON_DEPTH): boolea
 const LONG_INTEGER = /[:,[]\s*-?\d{16,}\s*[,\]}]/;
 const { rawJSON } = JSON as unknown as { rawJSON(source: string): unknown };
 
+/** Whether `JSON.parse` may have rounded an integer somewhere in a value. */
+export function holdsRoundedInteger(value: unknown): boolean {
+  if (typeof value === "number") return Number.isInteger(value) && !Number.isSafeInteger(value);
+  if (Array.isArray(value)) return value.some(holdsRoundedInteger);
+  if (isObject(value)) for (const key in value) if (holdsRoundedInteger(value[key])) return true;
+  return false;
+}
+
 function keepDigits(_key: string, value: unknown, context?: { source?: string }): unknown {
-  const rounded = Number.isInteger(value) && !Number.isSafeInteger(value);
-  return rounded && context?.source ? rawJSON(context.source) : value;
+  return context?.source && holdsRoundedInteger(value) ? rawJSON(context.source) : value;
 }
 
 /** Parses JSON that will be written out again, such as tool arguments, so that a 64-bit id keeps its digits. */

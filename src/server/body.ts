@@ -2,7 +2,14 @@ import type { Static, TSchema } from "@sinclair/typebox";
 import { type TypeCheck, TypeCompiler } from "@sinclair/typebox/compiler";
 import { explainMismatch } from "../config/explain-mismatch.ts";
 import { badRequest, GatewayError } from "../conversation/errors.ts";
-import { isObject, MAX_JSON_DEPTH, nestsTooDeep } from "../conversation/json.ts";
+import {
+  holdsRoundedInteger,
+  isObject,
+  type JsonObject,
+  MAX_JSON_DEPTH,
+  nestsTooDeep,
+  parseExact,
+} from "../conversation/json.ts";
 
 /** Reads a body of at most `maxMegabytes`. `hold` hears of its bytes before they are kept, and may throw. */
 export function readBody(request: Request, maxMegabytes: number, hold: (bytes: number) => void): Promise<string> {
@@ -42,6 +49,8 @@ export function parseBody<Schema extends TSchema>(text: string, schema: Schema):
   if (!isObject(body)) throw new GatewayError("bad_request", "The request body must be a JSON object.");
   if (nestsTooDeep(body))
     throw new GatewayError("bad_request", `The request body nests deeper than ${MAX_JSON_DEPTH} levels.`);
+  // A replayed tool call may hold a 64-bit id, which the model must see as it wrote it.
+  if (holdsRoundedInteger(body.messages)) body.messages = (parseExact(text) as JsonObject).messages;
   return checked(schema, body);
 }
 

@@ -48,3 +48,13 @@ test("a request that loses Anthropic's own tools by needing Converse is told why
     expect.stringContaining("a damaged tool history"),
   ]);
 });
+
+test.each([SONNET, NOVA])("a 64-bit integer in a replayed call reaches %s with its digits", async (model) => {
+  const messages = [user(text("Hi")), assistant({ ...call("t1"), input: { id: "ID" } }), user(result("t1", "ok"))];
+  const body = JSON.stringify({ model, max_tokens: 9, tools: [weather], messages }).replace(
+    '"ID"',
+    "12345678901234567891",
+  );
+  expect((await stack.post("/v1/messages", body)).status).toBe(200);
+  expect(stack.sim.last.raw).toContain('"input":{"id":12345678901234567891}');
+});
