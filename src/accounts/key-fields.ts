@@ -1,21 +1,20 @@
-import { type Static, type TNull, type TOptional, type TSchema, type TUnion, Type } from "@sinclair/typebox";
+import { type Static, Type } from "@sinclair/typebox";
+import { maybe } from "../api/schema-parts.ts";
 import { oneOf } from "../config/schema-parts.ts";
 import { badRequest } from "../conversation/errors.ts";
 import { checked } from "../server/body.ts";
 import { type KeyRecord, PERIODS } from "../stores/account-store.ts";
 
-const clearable = <Schema extends TSchema>(schema: Schema): TOptional<TUnion<[Schema, TNull]>> =>
-  Type.Optional(Type.Union([schema, Type.Null()]));
 const Rate = Type.Integer({ minimum: 1, maximum: 1e12 });
 
 export const KeyFields = Type.Object({
   name: Type.Optional(Type.String({ maxLength: 128 })),
-  models: clearable(Type.Array(Type.String({ minLength: 1, maxLength: 2048 }), { maxItems: 100 })),
-  budget_usd: clearable(Type.Number({ minimum: 0, maximum: 1e12 })),
-  budget_period: clearable(oneOf(PERIODS)),
-  rpm: clearable(Rate),
-  tpm: clearable(Rate),
-  expires_at: clearable(Type.Union([Type.String(), Type.Number()])),
+  models: maybe(Type.Array(Type.String({ minLength: 1, maxLength: 2048 }), { maxItems: 100 })),
+  budget_usd: maybe(Type.Number({ minimum: 0, maximum: 1e12 })),
+  budget_period: maybe(oneOf(PERIODS)),
+  rpm: maybe(Rate),
+  tpm: maybe(Rate),
+  expires_at: maybe(Type.Union([Type.String(), Type.Number()])),
 });
 
 export type KeySettings = Pick<KeyRecord, keyof Static<typeof KeyFields>>;

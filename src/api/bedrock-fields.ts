@@ -1,6 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { oneOf } from "../config/schema-parts.ts";
-import type { BedrockOptions, CacheTtl, Conversation } from "../conversation/conversation.ts";
+import { type BedrockOptions, type CacheTtl, type Conversation, cacheTtlOf } from "../conversation/conversation.ts";
 import type { JsonObject } from "../conversation/json.ts";
 import { AnyObject, Flag, maybe, Text } from "./schema-parts.ts";
 
@@ -74,5 +74,5 @@ function modelFields(given: JsonObject): JsonObject | undefined {
 /** Carries Anthropic's `cache_control` over to the last of `blocks`. */
 export function markCache(blocks: { cache?: CacheTtl }[], control: { ttl?: string | null } | null | undefined): void {
   const last = blocks[blocks.length - 1];
-  if (control && last) last.cache = control.ttl === "1h" ? "1h" : "5m";
+  if (control && last) last.cache = cacheTtlOf(control);
 }

@@ -8,12 +8,15 @@ export function maybe<Schema extends TSchema>(schema: Schema): TOptional<TUnion<
 /** Any JSON object. Unlike a Record, checking it does not visit its keys. */
 export const AnyObject = Type.Unsafe<Record<string, unknown>>(Type.Object({}));
 
+export const Anything = Type.Optional(Type.Unknown());
 export const Text = Type.String();
 export const ModelName = maybe(Text);
 export const TokenLimit = maybe(Type.Integer({ minimum: 1, maximum: 2 ** 31 - 1 }));
 export const Temperature = maybe(Type.Number({ minimum: 0, maximum: 2 }));
 export const TopP = maybe(Type.Number({ minimum: 0, maximum: 1 }));
 export const Flag = maybe(Type.Boolean());
+export const StreamOptions = maybe(Type.Object({ include_usage: Flag }));
+export const Betas = maybe(Type.Union([Type.Array(Text), Text]));
 export const CacheControl = maybe(Type.Object({ ttl: maybe(Text) }));
 
 /** Well above what clients send, and low enough that a request within them is cheap to refuse or to translate. */

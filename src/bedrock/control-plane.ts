@@ -17,7 +17,6 @@ interface ProfileSummary {
   inferenceProfileId: string;
   inferenceProfileArn: string;
   models?: { modelArn?: string }[];
-  type?: string;
 }
 
 const TIMEOUT_MS = 10_000;
@@ -84,6 +83,5 @@ function profileOf(summary: ProfileSummary): InferenceProfile {
     id: summary.inferenceProfileId,
     arn: summary.inferenceProfileArn,
     foundationId: summary.models?.[0]?.modelArn?.split("/").at(-1) ?? summary.inferenceProfileId,
-    application: summary.type === "APPLICATION",
   };
 }

@@ -93,14 +93,13 @@ export class Transport {
     await endOfTurn();
     const isStreamed = body && body.length > SMALL_BODY_BYTES && this.openRequests() > CROWD;
     if (isStreamed) headers["content-length"] = `${body.length}`;
-    // Bun's own idle timeout would cut off a model that thinks for five minutes.
-    const session = this.#session;
     return fetch(url, {
       method,
       headers,
       body: isStreamed ? streamOf(body) : body,
       signal,
-      session,
+      session: this.#session,
+      // Bun's own idle timeout would cut off a model that thinks for five minutes.
       timeout: false,
       decompress: false,
       redirect: "manual",

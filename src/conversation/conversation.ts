@@ -32,6 +32,11 @@ export interface Message {
 
 export type CacheTtl = "5m" | "1h";
 
+/** The lifetime that Anthropic's `cache_control` asks for. */
+export function cacheTtlOf(control: { ttl?: string | null }): CacheTtl {
+  return control.ttl === "1h" ? "1h" : "5m";
+}
+
 interface Cacheable {
   /** The client asked for a cache point after this. The cache policy turns it into a `cachePoint`. */
   cache?: CacheTtl;

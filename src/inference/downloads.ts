@@ -4,6 +4,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Block, Conversation, Media } from "../conversation/conversation.ts";
 import { badRequest, GatewayError } from "../conversation/errors.ts";
 import { mediaFromBase64 } from "../conversation/media.ts";
+import { readCounting } from "../conversation/read-counting.ts";
 import type { Exchange } from "./exchange.ts";
 import { fitImage, isLargeImage } from "./large-images.ts";
 
@@ -111,13 +112,9 @@ export class Downloads {
       if (location) url = new URL(location, url);
       else if (!response.ok) throw refusal(`${url.host} answered ${response.status} for a linked file`);
       else {
-        const chunks: Uint8Array[] = [];
-        for await (const chunk of response.body ?? []) {
-          count(chunk.length);
-          chunks.push(chunk);
-        }
+        const bytes = await readCounting(response, count);
         return {
-          base64: Buffer.concat(chunks).toString("base64"),
+          base64: bytes.toString("base64"),
           mediaType: response.headers.get("content-type") ?? undefined,
         };
       }

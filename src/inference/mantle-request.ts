@@ -6,6 +6,7 @@ import { toGrammar } from "../conversation/json-schema.ts";
 import { USER_FILLER } from "../conversation/repair/context.ts";
 import { repair } from "../conversation/repair/repair.ts";
 import { type Model, withFacts } from "../models/model.ts";
+import { legalSchemaName } from "../policy/structured-output.ts";
 import { type ReplyRules, repairedDemand } from "../policy/translate.ts";
 
 /** Facts of the Responses format, whatever the model. */
@@ -110,7 +111,7 @@ function formatOf({ name, description, schema }: JsonOutput): object {
   const strict = schema.type === "object" && toGrammar(schema)?.exact === true && requiresEveryProperty(schema);
   return {
     type: "json_schema",
-    name: name?.replace(/[^\w-]/g, "_").slice(0, 64) || "response",
+    name: legalSchemaName(name) ?? "response",
     description,
     schema,
     strict,

@@ -15,7 +15,6 @@ export interface InferenceProfile {
   id: string;
   arn: string;
   foundationId: string;
-  application: boolean;
 }
 
 export interface CatalogSource {

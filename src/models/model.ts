@@ -38,6 +38,11 @@ export function withFacts(model: Model, { capabilities = [], deny = [], params }
   return geography ? { ...fixed, callId: geography + model.callId, geography, homeGeography: undefined } : fixed;
 }
 
+/** The foundation model's id, after the profile prefix that the call uses. */
+export function resolvedId({ geography = "", matchId }: Pick<Model, "matchId" | "geography">): string {
+  return geography + matchId;
+}
+
 /**
  * Whether any pattern is part of the resolved model's id; an empty list allows all. The rest of an ARN is the
  * client's to write, so it counts only for a pattern that is itself an ARN.
@@ -46,7 +51,7 @@ export function isAllowed(
   model: Pick<Model, "callId" | "matchId" | "geography">,
   patterns: readonly string[],
 ): boolean {
-  const resolved = (model.geography ?? "") + model.matchId;
+  const resolved = resolvedId(model);
   return (
     patterns.length === 0 ||
     patterns.some((typed) => {

@@ -24,7 +24,7 @@ export function planStructuredOutput(
   const isNative = model.capabilities.has("structured_output");
   const grammar = isNative && output.schema && toGrammar(output.schema);
   if (grammar) {
-    const name = output.name?.replace(/[^\w-]/g, "_").slice(0, 64) || undefined;
+    const name = legalSchemaName(output.name);
     const jsonSchema = { schema: JSON.stringify(grammar.schema), name, description: output.description || undefined };
     return { textFormat: { type: "json_schema", structure: { jsonSchema } } };
   }
@@ -46,4 +46,9 @@ export function planStructuredOutput(
     jsonTool: { name, schema, wrapped: !rooted },
     definition: { toolSpec: { name, description, inputSchema: { json } } },
   };
+}
+
+/** Bedrock and Mantle take up to 64 letters, digits, hyphens and underscores. */
+export function legalSchemaName(given: string | undefined): string | undefined {
+  return given?.replace(/[^\w-]/g, "_").slice(0, 64) || undefined;
 }

@@ -10,6 +10,7 @@ import {
   nestsTooDeep,
   parseExact,
 } from "../conversation/json.ts";
+import { readCounting } from "../conversation/read-counting.ts";
 
 /** Reads a body of at most `maxMegabytes`. `hold` hears of its bytes before they are kept, and may throw. */
 export function readBody(request: Request, maxMegabytes: number, hold: (bytes: number) => void): Promise<string> {
@@ -22,18 +23,9 @@ export function readBody(request: Request, maxMegabytes: number, hold: (bytes: n
     hold(bytes);
   };
   const declared = request.headers.get("content-length");
-  if (declared === null) return readCounting(request, count);
+  if (declared === null) return readCounting(request, count).then((bytes) => new TextDecoder().decode(bytes));
   count(Number(declared));
   return request.text();
-}
-
-async function readCounting(request: Request, count: (bytes: number) => void): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  for await (const chunk of request.body ?? []) {
-    count(chunk.length);
-    chunks.push(chunk);
-  }
-  return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
 export function parseBody<Schema extends TSchema>(text: string, schema: Schema): Static<Schema> {

@@ -33,7 +33,7 @@ export interface PlacedBlock {
   path: string;
 }
 
-export const MODEL_ERROR_PREFIX = "The model returned the following errors: ";
+const MODEL_ERROR_PREFIX = "The model returned the following errors: ";
 
 export function modelRefuses(call: Call, message: string): never {
   return refuse(call.lane === "converse" ? MODEL_ERROR_PREFIX + message : message);

@@ -1,5 +1,5 @@
 import type { Exchange } from "../inference/exchange.ts";
-import type { Model } from "../models/model.ts";
+import { type Model, resolvedId } from "../models/model.ts";
 
 /** Models that have only ever failed get no more of the names, so there is always room for those that work. */
 const UNSERVED_SHARE = 1 / 4;
@@ -16,7 +16,7 @@ export class ModelNames {
   of(model: Model, exchange: Exchange): string | undefined {
     const known = this.#byModel.get(model);
     if (known) return known;
-    const name = (model.geography ?? "") + model.matchId;
+    const name = resolvedId(model);
     const isListed = model.acceptsImages !== undefined;
     const room = wasServed(exchange) ? this.most : isListed ? this.most * UNSERVED_SHARE : 0;
     if (this.#given.size >= room && !this.#given.has(name)) return undefined;

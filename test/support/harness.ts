@@ -23,6 +23,7 @@ export async function startStack({
   files = undefined,
   simulator = {},
   network = undefined,
+  responseStore = undefined,
   before = undefined,
 } = {}) {
   const sim = startSimulator(simulator);
@@ -43,6 +44,7 @@ export async function startStack({
       logText += lines;
     },
     network,
+    responseStore,
   }).catch(async (error) => {
     await sim.stop();
     throw error;

@@ -1,5 +1,5 @@
-import { Type } from "@sinclair/typebox";
 import { openAiError } from "../../api/dialects.ts";
+import { AnyObject } from "../../api/schema-parts.ts";
 import type { Settings } from "../../config/settings.ts";
 import { asGatewayError, badRequest, GatewayError } from "../../conversation/errors.ts";
 import type { PlainRoute } from "../../server/app.ts";
@@ -24,7 +24,6 @@ export interface AdminParts {
 }
 
 const MAX_BODY_MB = 1;
-const AnyObject = Type.Object({});
 
 export function adminRoutes({ adminKey, settings, log, store, flush, refreshKeys }: AdminParts): PlainRoute[] {
   const isAdmin = secretMatcher(adminKey);

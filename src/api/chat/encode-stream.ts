@@ -4,8 +4,8 @@ import type { Delta } from "../../conversation/delta.ts";
 import type { BlockEnd, BlockStart, Citation, Finish, ReplyEvent } from "../../conversation/events.ts";
 import { reasoningToReplay, TextCollector } from "../../conversation/reply.ts";
 import type { StreamEncoder } from "../../server/event-stream.ts";
-import { openAiError } from "../dialects.ts";
 import { bedrockDetails, chatUsage, newId, unixTime } from "../openai-fields.ts";
+import { DONE, failedEnding, KEEP_ALIVE } from "../openai-stream.ts";
 import { customToolText } from "../tool-input.ts";
 import { annotationsOf, chatFinishReason, type ReplyShape } from "./reply-shape.ts";
 import { idWithReasoning } from "./tool-call-id.ts";
@@ -14,7 +14,6 @@ const CHUNK_END = ',"finish_reason":null}]}\n\n';
 const FIELD_END = Buffer.from(`"}${CHUNK_END}`);
 const FUNCTION_CALL_END = Buffer.from(`"}}${CHUNK_END}`);
 const TOOL_CALL_END = Buffer.from(`"}}]}${CHUNK_END}`);
-const DONE = "data: [DONE]\n\n";
 
 /** Writes Chat chunks. A delta is copied between the open block's prebuilt prefix and suffix, unread. */
 export class ChatStreamEncoder implements StreamEncoder {
@@ -39,7 +38,7 @@ export class ChatStreamEncoder implements StreamEncoder {
   }
 
   heartbeat(out: ByteWriter): void {
-    out.text(": keep-alive\n\n");
+    out.text(KEEP_ALIVE);
   }
 
   write(event: ReplyEvent, out: ByteWriter): void {
@@ -55,7 +54,7 @@ export class ChatStreamEncoder implements StreamEncoder {
     else if (event.type === "finish") this.#finish(event, out);
     else if (event.type === "failure") {
       this.#closeThink(out);
-      out.text(`data: ${JSON.stringify(openAiError(event.error))}\n\n${DONE}`);
+      out.text(failedEnding(event));
     }
   }
 

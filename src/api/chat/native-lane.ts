@@ -5,6 +5,7 @@ import type { ReplyEvent } from "../../conversation/events.ts";
 import type { Lane } from "../../inference/lane.ts";
 import { mantleSettings, nativeChatCall, usesMantle } from "../../inference/mantle-lane.ts";
 import type { StreamEncoder } from "../../server/event-stream.ts";
+import { DONE } from "../openai-stream.ts";
 import { usesFunctions } from "./decode.ts";
 import type { ChatMessage, ChatRequest, Part } from "./schema.ts";
 import { plainId } from "./tool-call-id.ts";
@@ -86,7 +87,7 @@ export class NativeChatEncoder implements StreamEncoder {
       out.bytes(EVENT_END);
     }
     // Mantle does not always send this, and clients wait for it.
-    else if (this.#isNative && event.type === "finish") out.text("data: [DONE]\n\n");
+    else if (this.#isNative && event.type === "finish") out.text(DONE);
     else this.translated.write(event, out);
   }
 }

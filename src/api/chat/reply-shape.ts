@@ -2,6 +2,7 @@ import type { Settings } from "../../config/settings.ts";
 import type { Conversation } from "../../conversation/conversation.ts";
 import type { Citation, Finish } from "../../conversation/events.ts";
 import { finishReason } from "../openai-fields.ts";
+import { wantsUsage } from "../openai-stream.ts";
 import { usesFunctions } from "./decode.ts";
 import { customToolName } from "./decode-tools.ts";
 import type { ChatRequest } from "./schema.ts";
@@ -25,7 +26,7 @@ export function replyShape(body: ChatRequest, conversation: Conversation, settin
   return {
     model: body.model || settings.DEFAULT_MODEL,
     reasoning: format === "think" && conversation.jsonOutput ? "hidden" : format,
-    includeUsage: Boolean(body.stream_options) && body.stream_options?.include_usage !== false,
+    includeUsage: wantsUsage(body.stream_options),
     usesFunctions: usesFunctions(body),
     customTools: body.tools?.map(customToolName).filter((name) => name !== undefined) ?? [],
     hasTools: conversation.tools.length > 0,

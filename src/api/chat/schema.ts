@@ -4,6 +4,8 @@ import { EFFORTS } from "../../conversation/conversation.ts";
 import { BEDROCK_FIELDS } from "../bedrock-fields.ts";
 import {
   AnyObject,
+  Anything,
+  Betas,
   CacheControl,
   Flag,
   MAX_MESSAGES,
@@ -11,6 +13,7 @@ import {
   ModelName,
   maybe,
   Stop,
+  StreamOptions,
   Temperature,
   Text,
   TokenLimit,
@@ -32,7 +35,7 @@ export const PartSchema = Type.Object({
 });
 export type Part = Static<typeof PartSchema>;
 
-const FunctionCall = Type.Object({ name: maybe(Text), arguments: Type.Optional(Type.Unknown()) });
+const FunctionCall = Type.Object({ name: maybe(Text), arguments: Anything });
 
 const MessageSchema = Type.Object({
   role: oneOf(["user", "assistant", "tool", "system", "developer", "function"]),
@@ -95,7 +98,7 @@ export const ChatRequestSchema = Type.Object({
   model: ModelName,
   messages: maybe(Type.Array(MessageSchema, { maxItems: MAX_MESSAGES })),
   stream: Flag,
-  stream_options: maybe(Type.Object({ include_usage: Flag })),
+  stream_options: StreamOptions,
   max_tokens: TokenLimit,
   max_completion_tokens: TokenLimit,
   temperature: Temperature,
@@ -118,7 +121,7 @@ export const ChatRequestSchema = Type.Object({
   reasoning_format: maybe(oneOf(["think", "field"])),
   thinking: maybe(AnyObject),
   output_config: maybe(AnyObject),
-  anthropic_beta: maybe(Type.Union([Type.Array(Text), Text])),
+  anthropic_beta: Betas,
   n: maybe(Type.Integer({ minimum: 1 })),
   logprobs: Flag,
   top_logprobs: maybe(Type.Integer()),

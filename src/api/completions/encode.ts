@@ -3,8 +3,8 @@ import { Delta } from "../../conversation/delta.ts";
 import type { Finish, ReplyEvent } from "../../conversation/events.ts";
 import type { Reply } from "../../conversation/reply.ts";
 import type { StreamEncoder } from "../../server/event-stream.ts";
-import { openAiError } from "../dialects.ts";
 import { bedrockDetails, chatUsage, finishReason, newId, unixTime } from "../openai-fields.ts";
+import { DONE, failedEnding, KEEP_ALIVE } from "../openai-stream.ts";
 
 export interface CompletionShape {
   model: string;
@@ -14,7 +14,6 @@ export interface CompletionShape {
 }
 
 const DELTA_END = Buffer.from('","index":0,"logprobs":null,"finish_reason":null}]}\n\n');
-const DONE = "data: [DONE]\n\n";
 
 function envelope(model: string): object {
   return { id: newId("cmpl-"), object: "text_completion", created: unixTime(), model };
@@ -47,7 +46,7 @@ export class CompletionStreamEncoder implements StreamEncoder {
   }
 
   heartbeat(out: ByteWriter): void {
-    out.text(": keep-alive\n\n");
+    out.text(KEEP_ALIVE);
   }
 
   write(event: ReplyEvent, out: ByteWriter): void {
@@ -55,7 +54,7 @@ export class CompletionStreamEncoder implements StreamEncoder {
     this.#echo = "";
     if (event.type === "delta" && this.#inText) this.#text(event, out);
     else if (event.type === "start") this.#inText = event.kind === "text";
-    else if (event.type === "failure") out.text(`data: ${JSON.stringify(openAiError(event.error))}\n\n${DONE}`);
+    else if (event.type === "failure") out.text(failedEnding(event));
     else if (event.type === "finish") {
       this.#chunk(closingFields("", event), out);
       if (this.#includeUsage) this.#chunk({ choices: [], usage: chatUsage(event.usage) }, out);

@@ -1,6 +1,7 @@
 import { conversationLane } from "../../inference/conversation-lane.ts";
 import { type Route, route } from "../../server/route.ts";
 import { openAiError } from "../dialects.ts";
+import { wantsUsage } from "../openai-stream.ts";
 import type { Services } from "../services.ts";
 import { decodeCompletions, promptOf } from "./decode.ts";
 import { CompletionStreamEncoder, encodeCompletion } from "./encode.ts";
@@ -19,7 +20,7 @@ export function completionsRoutes({ config, inference }: Services): Route[] {
         const prompt = promptOf(body);
         const lane = conversationLane(decodeCompletions(body, prompt), config, exchange.caller);
         const model = body.model || config.settings.DEFAULT_MODEL;
-        const includeUsage = Boolean(body.stream_options) && body.stream_options?.include_usage !== false;
+        const includeUsage = wantsUsage(body.stream_options);
         const shape = { model, echo: body.echo ? prompt : "", includeUsage };
         if (body.stream)
           return respond.stream(inference.open(exchange, model, lane), new CompletionStreamEncoder(shape));

@@ -1,6 +1,17 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { BEDROCK_FIELDS } from "../bedrock-fields.ts";
-import { AnyObject, Flag, ModelName, maybe, Stop, Temperature, Text, TokenLimit, TopP } from "../schema-parts.ts";
+import {
+  AnyObject,
+  Flag,
+  ModelName,
+  maybe,
+  Stop,
+  StreamOptions,
+  Temperature,
+  Text,
+  TokenLimit,
+  TopP,
+} from "../schema-parts.ts";
 
 const Choices = maybe(Type.Integer({ minimum: 1 }));
 
@@ -10,7 +21,7 @@ export const CompletionsRequestSchema = Type.Object({
   suffix: maybe(Text),
   echo: Flag,
   stream: Flag,
-  stream_options: maybe(Type.Object({ include_usage: Flag })),
+  stream_options: StreamOptions,
   max_tokens: TokenLimit,
   temperature: Temperature,
   top_p: TopP,

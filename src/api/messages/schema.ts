@@ -3,6 +3,8 @@ import { oneOf } from "../../config/schema-parts.ts";
 import { BEDROCK_FIELDS } from "../bedrock-fields.ts";
 import {
   AnyObject,
+  Anything,
+  Betas,
   CacheControl,
   Flag,
   MAX_MESSAGES,
@@ -15,8 +17,6 @@ import {
   TokenLimit,
   TopP,
 } from "../schema-parts.ts";
-
-const Anything = Type.Optional(Type.Unknown());
 
 /** One loose shape for all kinds of block, which the decoders tell apart by `type`. */
 export const BlockSchema = Type.Object({
@@ -86,7 +86,7 @@ export const MessagesRequestSchema = Type.Object({
   output_format: OutputFormat,
   context_management: maybe(Type.Object({ edits: maybe(Type.Array(Type.Object({ type: Text }))) })),
   cache_control: CacheControl,
-  anthropic_beta: maybe(Type.Union([Type.Array(Text), Text])),
+  anthropic_beta: Betas,
   mcp_servers: maybe(Type.Array(Type.Unknown())),
   ...BEDROCK_FIELDS,
 });

@@ -2,6 +2,7 @@ import { unescape as unescapeUri } from "node:querystring";
 import { GatewayError } from "../../conversation/errors.ts";
 import type { Exchange } from "../../inference/exchange.ts";
 import { listModels } from "../../models/listing.ts";
+import { resolvedId } from "../../models/model.ts";
 import type { Route, RouteContext } from "../../server/route.ts";
 import { eitherError, isAnthropicClient } from "../dialects.ts";
 import type { Services } from "../services.ts";
@@ -34,8 +35,7 @@ export function modelRoutes({ config, catalog, resolver, inference }: Services):
     const model = await inference.model(exchange, id).catch(() => undefined);
     if (!model) return false;
     const ids = await visibleIds(exchange);
-    if ([id, model.callId, (model.geography ?? "") + model.matchId].some((spelling) => ids.includes(spelling)))
-      return true;
+    if ([id, model.callId, resolvedId(model)].some((spelling) => ids.includes(spelling))) return true;
     return id.includes(":application-inference-profile/") && (await catalog.applicationProfile(id)) !== undefined;
   }
 

@@ -3,6 +3,7 @@ import { oneOf } from "../../config/schema-parts.ts";
 import { BEDROCK_FIELDS } from "../bedrock-fields.ts";
 import {
   AnyObject,
+  Anything,
   CacheControl,
   Flag,
   MAX_MESSAGES,
@@ -14,8 +15,6 @@ import {
   TokenLimit,
   TopP,
 } from "../schema-parts.ts";
-
-const Anything = Type.Optional(Type.Unknown());
 
 /** One loose shape for all kinds of part, which the decoder tells apart by `type`. */
 export const PartSchema = Type.Object({

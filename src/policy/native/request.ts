@@ -1,4 +1,4 @@
-import type { CacheTtl, Conversation } from "../../conversation/conversation.ts";
+import { type CacheTtl, type Conversation, cacheTtlOf } from "../../conversation/conversation.ts";
 import type { JsonObject } from "../../conversation/json.ts";
 
 /** A request in Anthropic's format, checked, with all content as blocks. Nothing may change it once it is decoded. */
@@ -82,5 +82,5 @@ export function isCustomTool({ type }: NativeTool): boolean {
 }
 
 export function markerOf({ cache_control: control }: Marked): CacheTtl | undefined {
-  return control ? (control.ttl === "1h" ? "1h" : "5m") : undefined;
+  return control ? cacheTtlOf(control) : undefined;
 }

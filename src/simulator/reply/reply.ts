@@ -35,7 +35,7 @@ export function toolInput(block: ReplyBlock): unknown {
   }
 }
 
-export function blockTokens(blocks: ReplyBlock[]): number {
+function blockTokens(blocks: ReplyBlock[]): number {
   return blocks.reduce((sum, { deltas, repeat }) => sum + countTokens(deltas.join("")) * repeat, 0);
 }
 

@@ -1,8 +1,6 @@
 import { afterAll, beforeEach, describe, expect, test } from "bun:test";
 import { GatewayError } from "../../../src/conversation/errors.ts";
-import { startGateway } from "../../../src/gateway.ts";
-import { startSimulator } from "../../../src/simulator/index.ts";
-import { API_KEY, configDir, eventually, SONNET } from "../../support/harness.ts";
+import { eventually, SONNET, startStack } from "../../support/harness.ts";
 import format1 from "./fixtures/stored-v1.json";
 import { eventsOf, post, refusal, respond } from "./support.ts";
 
@@ -12,36 +10,21 @@ const unlessDown = (operation, act) => async (_owner, key, value) => {
   if (fails(operation, key)) throw new GatewayError("server_is_overloaded", "The store is down.");
   return act(key, value);
 };
-const sim = startSimulator();
-const gateway = await startGateway({
-  env: {
-    ...sim.env,
-    API_KEY,
-    BIND_ADDR: "127.0.0.1",
-    PORT: "0",
-    SHUTDOWN_TIMEOUT_SECS: "0",
-    CONFIG_DIR: configDir({}),
-  },
-  logOutput() {},
+const stack = await startStack({
   responseStore: {
     put: unlessDown("put", (key, value) => void values.set(key, value)),
     get: unlessDown("get", (key) => values.get(key)),
     delete: unlessDown("delete", (key) => values.delete(key)),
   },
 });
-const request = (path, init = {}) =>
-  fetch(gateway.url + path, { ...init, headers: { authorization: `Bearer ${API_KEY}` } });
-const stack = { post: (path, body) => request(path, { method: "POST", body: JSON.stringify(body) }) };
+const { sim, request } = stack;
 
 beforeEach(() => {
   values.clear();
   sim.reset();
   fails = () => false;
 });
-afterAll(async () => {
-  await gateway.stop();
-  await sim.stop();
-});
+afterAll(stack.stop);
 
 test("what was stored in format 1 can be read, continued and referred to", async () => {
   for (const [key, stored] of Object.entries(format1)) values.set(key, Buffer.from(JSON.stringify(stored)));
