@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { awsDefaults } from "../../src/bedrock/aws-defaults.ts";
 import { modelPath, Transport } from "../../src/bedrock/transport.ts";
 import { loadConfig } from "../../src/config/config.ts";
+import { JsonBody } from "../../src/conversation/json-body.ts";
 import { DEFAULT_CREDENTIALS, type Script, startSimulator } from "../../src/simulator/index.ts";
 import { takeOf } from "../rig/upstream.ts";
 import { scriptOf } from "../workloads/job.ts";
@@ -63,7 +64,7 @@ export async function record(directory: string, options: { model: string; simula
       for (const [name, scene] of Object.entries(SCENES)) {
         simulator?.script(scene.script);
         const request = requestFor(scene);
-        const call = { path: modelPath(options.model, operation), body: Buffer.from(JSON.stringify(request)) };
+        const call = { path: modelPath(options.model, operation), body: new JsonBody(request) };
         const reply = await transport.send(
           { service: "runtime", ...call },
           settings.AWS_REGION,

@@ -11,6 +11,7 @@ import { Draft } from "../../src/api/responses/draft.ts";
 import { echoedFields } from "../../src/api/responses/echo.ts";
 import { ResponsesStreamEncoder } from "../../src/api/responses/encode-stream.ts";
 import { ResponsesRequestSchema } from "../../src/api/responses/schema.ts";
+import { PROMPT_TEXT } from "../../src/api/text-places.ts";
 import { loadConfig } from "../../src/config/config.ts";
 import type { Conversation } from "../../src/conversation/conversation.ts";
 import { Catalog } from "../../src/models/catalog.ts";
@@ -30,28 +31,28 @@ export const config = loadConfig({});
 const catalog = new Catalog(undefined as never, config.settings, new Log(config.settings, () => {}));
 export const model = await new ModelResolver(config, catalog).resolve(CLAUDE);
 
-export const decodeNative = (text: string): NativeRequest =>
-  decodeRequest(parseBody(text, MessagesRequestSchema), new Headers());
+export const decodeNative = (bytes: Buffer): NativeRequest =>
+  decodeRequest(parseBody(bytes, MessagesRequestSchema, PROMPT_TEXT), new Headers());
 
 interface Api {
   client: Client;
-  decode(text: string): { conversation: Conversation; newEncoder(): StreamEncoder };
+  decode(bytes: Buffer): { conversation: Conversation; newEncoder(): StreamEncoder };
 }
 
 /** What each API's route does on the way to Converse and back, without the server around it. */
 export const APIS: Record<string, Api> = {
   chat: {
     client: chat,
-    decode(text) {
-      const body = parseBody(text, ChatRequestSchema);
+    decode(bytes) {
+      const body = parseBody(bytes, ChatRequestSchema, PROMPT_TEXT);
       const conversation = decodeChat(body);
       return { conversation, newEncoder: () => new ChatStreamEncoder(replyShape(body, conversation, config.settings)) };
     },
   },
   responses: {
     client: responses,
-    decode(text) {
-      const body = parseBody(text, ResponsesRequestSchema);
+    decode(bytes) {
+      const body = parseBody(bytes, ResponsesRequestSchema, PROMPT_TEXT);
       const { conversation, clientTools, compacts } = decodeResponses(body, inputOf(body));
       const newDraft = (): Draft => new Draft(echoedFields(body, CLAUDE), clientTools, compacts);
       return { conversation, newEncoder: () => new ResponsesStreamEncoder(newDraft(), undefined) };
@@ -59,8 +60,8 @@ export const APIS: Record<string, Api> = {
   },
   messages: {
     client: messages,
-    decode: (text) => ({
-      conversation: toConversation(decodeNative(text), model, config),
+    decode: (bytes) => ({
+      conversation: toConversation(decodeNative(bytes), model, config),
       newEncoder: () => new MessagesStreamEncoder({ model: CLAUDE }),
     }),
   },

@@ -41,7 +41,7 @@ function encodings(takes: Take[]): Stage[] {
   const texts = takes.map((take) => textDeltas(plainEvents(take)).join(""));
   const out = new ByteWriter();
   return Object.entries(APIS).map(([of, { client, decode }]) => {
-    const { newEncoder } = decode(JSON.stringify(client.request(oneLine(true), CLAUDE)));
+    const { newEncoder } = decode(Buffer.from(JSON.stringify(client.request(oneLine(true), CLAUDE))));
     const encode = (events: ReplyEvent[]): Buffer => {
       const encoder = newEncoder();
       out.length = 0;

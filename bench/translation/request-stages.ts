@@ -2,10 +2,10 @@ import { BedrockRuntimeClient, ConverseCommand, type ConverseCommandInput } from
 import { SignatureV4 } from "@smithy/signature-v4";
 import { Signer } from "../../src/bedrock/signer.ts";
 import { modelPath } from "../../src/bedrock/transport.ts";
-import { encodeJson } from "../../src/conversation/json.ts";
+import { JsonBody } from "../../src/conversation/json-body.ts";
 import { repair } from "../../src/conversation/repair/repair.ts";
 import { translateNative } from "../../src/policy/native/translate.ts";
-import { translate } from "../../src/policy/translate.ts";
+import { type ConverseRequest, translate } from "../../src/policy/translate.ts";
 import { DEFAULT_CREDENTIALS as credentials } from "../../src/simulator/index.ts";
 import { messages } from "../clients/messages.ts";
 import { CLAUDE } from "../workloads/lanes.ts";
@@ -46,30 +46,35 @@ async function signing(body: Buffer, size: string): Promise<Stage> {
 export async function requestStages(): Promise<Stage[]> {
   const prompt = agentPrompt(40);
   const stages = Object.entries(APIS).flatMap(([of, { client, decode }]): Stage[] => {
-    const text = JSON.stringify(client.request(prompt, CLAUDE));
-    const { conversation } = decode(text);
+    const bytes = Buffer.from(JSON.stringify(client.request(prompt, CLAUDE)));
+    const { conversation } = decode(bytes);
     const { request } = translate(conversation, model, config);
-    mustEqual(`last result on ${of}`, request.messages.at(-1)?.content[0]?.toolResult?.content, [
+    const sent: ConverseRequest = JSON.parse(new JsonBody(request).bytes().toString());
+    mustEqual(`last result on ${of}`, sent.messages.at(-1)?.content[0]?.toolResult?.content, [
       { text: prompt.turns.at(-1)?.text },
     ]);
-    const command = (): ConverseCommand => new ConverseCommand({ modelId: CLAUDE, ...request } as ConverseCommandInput);
+    const command = (): ConverseCommand => new ConverseCommand({ modelId: CLAUDE, ...sent } as ConverseCommandInput);
     return [
-      { name: "decode", ours: () => decode(text), usual: { way: "JSON.parse alone", run: () => JSON.parse(text) } },
+      {
+        name: "decode",
+        ours: () => decode(bytes),
+        usual: { way: "JSON.parse alone", run: () => JSON.parse(bytes.toString()) },
+      },
       { name: "repair", ours: () => repair(conversation, { capabilities: model.capabilities, notes: new Set() }) },
       { name: "repair and policy", ours: () => translate(conversation, model, config) },
       {
         name: "serialise",
-        ours: () => encodeJson(request),
+        ours: () => new JsonBody(request).borrowBytes(),
         usual: { way: "the SDK's send, unsigned", run: () => sdk.send(command()) },
       },
     ].map((stage) => ({ ...stage, of, unit }));
   });
-  const text = JSON.stringify(messages.request(prompt, CLAUDE));
-  const native = decodeNative(text);
+  const bytes = Buffer.from(JSON.stringify(messages.request(prompt, CLAUDE)));
+  const native = decodeNative(bytes);
   return [
     ...stages,
     { name: "repair and policy", of: "messages to Invoke", unit, ours: () => translateNative(native, model, config) },
-    await signing(Buffer.from(text), unit),
-    await signing(Buffer.from(text.slice(0, 200)), "200 B request"),
+    await signing(bytes, unit),
+    await signing(bytes.subarray(0, 200), "200 B request"),
   ];
 }

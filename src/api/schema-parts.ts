@@ -1,4 +1,5 @@
-import { type TNull, type TOptional, type TSchema, type TUnion, Type } from "@sinclair/typebox";
+import { Kind, type TNull, type TOptional, type TSchema, type TUnion, Type, TypeRegistry } from "@sinclair/typebox";
+import { isText, type LongText } from "../conversation/raw-text.ts";
 
 /** Clients send null for "unset". */
 export function maybe<Schema extends TSchema>(schema: Schema): TOptional<TUnion<[Schema, TNull]>> {
@@ -10,6 +11,9 @@ export const AnyObject = Type.Unsafe<Record<string, unknown>>(Type.Object({}));
 
 export const Anything = Type.Optional(Type.Unknown());
 export const Text = Type.String();
+/** A string at one of the places of `PROMPT_TEXT`. */
+export const Prose = Type.Unsafe<LongText>({ [Kind]: "LongText", type: "string" });
+TypeRegistry.Set("LongText", (_schema, value) => isText(value));
 export const ModelName = maybe(Text);
 export const TokenLimit = maybe(Type.Integer({ minimum: 1, maximum: 2 ** 31 - 1 }));
 export const Temperature = maybe(Type.Number({ minimum: 0, maximum: 2 }));

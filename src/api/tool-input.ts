@@ -1,5 +1,6 @@
 import type { ToolSpec } from "../conversation/conversation.ts";
 import { isObject, type JsonObject, tryParse } from "../conversation/json.ts";
+import type { LongText } from "../conversation/raw-text.ts";
 
 /** Bedrock takes only an object. Arguments that are cut off, or are some other JSON, are kept inside one. */
 export function toolInput(given: unknown): JsonObject {
@@ -13,7 +14,7 @@ export function toolInput(given: unknown): JsonObject {
 /** OpenAI's custom tools take free text, which travels as one string argument. A grammar is shown to the model. */
 export function customToolSpec(
   name: string,
-  description: string | undefined,
+  description: LongText | undefined,
   format: JsonObject | undefined,
 ): ToolSpec {
   const grammar = isObject(format?.grammar) ? format.grammar : format;

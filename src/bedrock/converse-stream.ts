@@ -1,9 +1,9 @@
 import { Delta } from "../conversation/delta.ts";
 import type { Citation, ReplySink } from "../conversation/events.ts";
+import { closingQuote } from "../conversation/json-string.ts";
 import { BytePattern } from "./byte-pattern.ts";
 import { type BlockKind, ConverseBlocks, type ConverseEnding, type ConverseToolUse } from "./converse-blocks.ts";
 import { FrameDecoder } from "./frames.ts";
-import { closingQuote } from "./json-string.ts";
 import { parseReplyJson, type ReplyReader } from "./reader.ts";
 
 interface Payload extends ConverseEnding {
@@ -74,7 +74,7 @@ export class ConverseStreamReader implements ReplyReader {
     for (const { kind, head, tail } of USUAL_DELTAS) {
       if (!head.isWithin(words, at, end)) continue;
       const textStart = at + head.length;
-      const textEnd = closingQuote(bytes, textStart, end);
+      const textEnd = closingQuote(words, textStart, end);
       if (textEnd < 0 || !tail.isWithin(words, textEnd, end) || !this.#enter(index)) return false;
       this.#blocks.delta(kind, Delta.view(bytes, textStart, textEnd));
       return true;

@@ -1,4 +1,5 @@
 import { EventStreamCodec } from "@smithy/eventstream-codec";
+import { viewOf } from "../conversation/json-string.ts";
 import { BytePattern } from "./byte-pattern.ts";
 import { bedrockError, brokenReply, messageIn } from "./errors.ts";
 import { CHECKSUM_BYTES, frameLength, PRELUDE_BYTES, verifiedUpTo, verifyChecksum } from "./frame-checks.ts";
@@ -84,10 +85,6 @@ export class FrameDecoder {
     }
     this.sink(unusualEventType(bytes.subarray(start, end)), bytes, headersStart + headersLength, payloadEnd, words);
   }
-}
-
-function viewOf(bytes: Buffer): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
 /** Throws if the frame is not an event but an exception or an error. */

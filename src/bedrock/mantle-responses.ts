@@ -1,8 +1,8 @@
 import { Delta } from "../conversation/delta.ts";
 import type { Failure, Finish, ReplySink } from "../conversation/events.ts";
 import { isObject } from "../conversation/json.ts";
+import { closingQuote, viewOf } from "../conversation/json-string.ts";
 import { brokenReply } from "./errors.ts";
-import { closingQuote } from "./json-string.ts";
 import { type MantleError, type MantleUsage, mantleError, mantleFinish } from "./mantle-ending.ts";
 import { parseReplyJson, type ReplyReader } from "./reader.ts";
 import { SseData } from "./sse-data.ts";
@@ -94,7 +94,7 @@ function spliceDelta(data: Buffer, items: ItemReader): boolean {
   for (const { type, tail } of USUAL_DELTAS) {
     if (!endsWith(data, tail)) continue;
     const start = data.indexOf(DELTA_KEY) + DELTA_KEY.length;
-    const end = start < DELTA_KEY.length ? -1 : closingQuote(data, start, data.length);
+    const end = start < DELTA_KEY.length ? -1 : closingQuote(viewOf(data), start, data.length);
     if (end >= 0) items.delta(type, Delta.view(data, start, end), data);
     return end >= 0;
   }

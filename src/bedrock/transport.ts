@@ -1,4 +1,5 @@
 import type { Settings } from "../config/settings.ts";
+import type { JsonBody } from "../conversation/json-body.ts";
 import type { AwsDefaults } from "./aws-defaults.ts";
 import { Credentials } from "./credentials.ts";
 import { escapeSegment, Signer } from "./signer.ts";
@@ -11,8 +12,8 @@ export interface UpstreamRequest {
   /** Percent-encoded, below the service's base URL. */
   path: string;
   query?: string;
-  /** JSON. Without a body, the request is a GET. */
-  body?: Buffer;
+  /** Without a body, the request is a GET. */
+  body?: JsonBody;
   /** With lower-case names. */
   headers?: Record<string, string>;
 }
@@ -78,25 +79,28 @@ export class Transport {
   }
 
   async send(request: UpstreamRequest, region: string, signal: AbortSignal): Promise<Response> {
-    const { service, query, body } = request;
+    const { service, query } = request;
     const { origin, host, basePath, signer } =
       this.#endpoints.get(service + region) ?? (await this.#locate(service, region));
+    const token = this.settings.AWS_BEARER_TOKEN_BEDROCK;
+    const credentials = token ? undefined : await this.#credentials.current();
+    await endOfTurn();
+    const isStreamed = (request.body?.length ?? 0) > SMALL_BODY_BYTES && this.openRequests() > CROWD;
+    // Otherwise `fetch` takes its copy before it returns.
+    const body = isStreamed ? request.body?.bytes() : request.body?.borrowBytes();
     const method = body ? "POST" : "GET";
     const path = basePath + request.path;
-    const token = this.settings.AWS_BEARER_TOKEN_BEDROCK;
-    const headers: Record<string, string> = token
-      ? { authorization: `Bearer ${token}` }
-      : signer.sign({ method, host, path, query, body, headers: request.headers }, await this.#credentials.current());
+    const headers: Record<string, string> = credentials
+      ? signer.sign({ method, host, path, query, body, headers: request.headers }, credentials)
+      : { authorization: `Bearer ${token}` };
     headers["content-type"] = "application/json";
     if (request.headers) Object.assign(headers, request.headers);
     const url = query ? `${origin}${path}?${query}` : origin + path;
-    await endOfTurn();
-    const isStreamed = body && body.length > SMALL_BODY_BYTES && this.openRequests() > CROWD;
-    if (isStreamed) headers["content-length"] = `${body.length}`;
+    if (body && isStreamed) headers["content-length"] = `${body.length}`;
     return fetch(url, {
       method,
       headers,
-      body: isStreamed ? streamOf(body) : body,
+      body: body && isStreamed ? streamOf(body) : body,
       signal,
       session: this.#session,
       // Bun's own idle timeout would cut off a model that thinks for five minutes.

@@ -78,7 +78,7 @@ function callFacts({ call: { request, trace, inputTokens, maxTokens }, region }:
     reasoning_budget: trace?.thinkingBudget ?? null,
     max_tokens: maxTokens ?? null,
     estimated_input_tokens: inputTokens,
-    body: tryParse(`${request.body}`),
+    body: tryParse(`${request.body?.bytes()}`),
   };
 }
 

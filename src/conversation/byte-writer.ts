@@ -2,6 +2,7 @@ import { Delta } from "./delta.ts";
 
 /** Below this, a loop beats the native call and the view that it needs. */
 const SHORT_COPY = 48;
+const SCRATCH_BYTES = 256 * 1024;
 
 /** A growing buffer into which deltas are copied in their JSON-escaped form. */
 export class ByteWriter {
@@ -10,6 +11,14 @@ export class ByteWriter {
 
   constructor(capacity = 0) {
     this.#buffer = Buffer.allocUnsafe(capacity);
+  }
+
+  /** The one writer that the process shares, emptied. Its bytes must be used up before any other code runs. */
+  static scratch(capacity = 0): ByteWriter {
+    if (scratch.#buffer.length > 16 * SCRATCH_BYTES) scratch = new ByteWriter(SCRATCH_BYTES);
+    scratch.length = 0;
+    scratch.#reserve(capacity);
+    return scratch;
   }
 
   bytes(bytes: Uint8Array): void {
@@ -27,7 +36,10 @@ export class ByteWriter {
       this.text(JSON.stringify(delta.parsed).slice(1, -1));
       return;
     }
-    const { bytes, start, end } = delta;
+    this.range(delta.bytes, delta.start, delta.end);
+  }
+
+  range(bytes: Buffer, start: number, end: number): void {
     const buffer = this.#reserve(end - start);
     if (end - start > SHORT_COPY) bytes.copy(buffer, this.length, start, end);
     else for (let from = start, to = this.length; from < end; ) buffer[to++] = bytes[from++] as number;
@@ -53,3 +65,5 @@ export class ByteWriter {
     return this.#buffer;
   }
 }
+
+let scratch = new ByteWriter(SCRATCH_BYTES);

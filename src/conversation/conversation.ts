@@ -1,4 +1,5 @@
 import type { JsonObject } from "./json.ts";
+import type { LongText } from "./raw-text.ts";
 
 /**
  * The one request type. Every API decodes into it. Blocks and tools already have Converse's wire shape, so sending
@@ -45,7 +46,7 @@ interface Cacheable {
 
 /** Has exactly one key besides `cache`. */
 export interface Block extends Cacheable {
-  text?: string;
+  text?: LongText;
   image?: Media;
   video?: Media;
   audio?: Media;
@@ -62,7 +63,7 @@ export interface Media {
 
 /** `bytes` is base64. A `url` is downloaded and replaced by `bytes` before the call. */
 export interface MediaSource {
-  bytes?: string;
+  bytes?: LongText;
   s3Location?: { uri: string };
   url?: string;
 }
@@ -99,7 +100,7 @@ export interface Tool extends Cacheable {
 
 export interface ToolSpec {
   name: string;
-  description?: string;
+  description?: LongText;
   inputSchema: { json: JsonObject };
   strict?: boolean;
 }

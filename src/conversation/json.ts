@@ -50,16 +50,6 @@ export function tryParse(text: string): unknown {
   }
 }
 
-const ESCAPED_SURROGATE = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
-
-/** A request body. Clients cut strings inside an emoji, and Bedrock refuses the half that is left. */
-export function encodeJson(value: unknown): Buffer {
-  const json = JSON.stringify(value);
-  const bytes = Buffer.from(json);
-  if (!bytes.includes("\\ud")) return bytes;
-  return Buffer.from(json.replace(ESCAPED_SURROGATE, (found) => (found === "\\\\" ? found : "\ufffd")));
-}
-
 /** Merges nested objects; on any other clash `over` wins. */
 export function mergeJson(base: JsonObject | undefined, over: JsonObject): JsonObject {
   if (!base) return over;

@@ -1,11 +1,16 @@
 import { unescape as unescapeUri } from "node:querystring";
 import type { Block, MediaSource } from "./conversation.ts";
 import { badRequest } from "./errors.ts";
+import { headOf, type LongText, mayHold, RawText } from "./raw-text.ts";
 
 /** How each format's first bytes look in base64, so that nothing has to be decoded. */
 const IMAGE_SIGNATURES = { png: "iVBORw0KGg", jpeg: "/9j/", gif: "R0lGOD", webp: "UklGR" };
 const ZIP_SIGNATURE = "UEsDB";
 const OLE_SIGNATURE = "0M8R4";
+
+const BASE64_URI = /^data:([\w/.+-]*);base64,/;
+/** Bedrock refuses base64 that is wrapped, percent-encoded, URL-safe or unpadded. A backslash opens an escape. */
+const NOT_STANDARD = ["\\", "%", "-", "_"];
 
 const TEXT_FORMATS = ["txt", "md", "csv", "html"];
 const IMAGE_FORMATS = Object.keys(IMAGE_SIGNATURES);
@@ -38,7 +43,11 @@ export interface MediaLabel {
 }
 
 /** A block for a data URI, an `s3://` URI, a web URL (to be downloaded) or bare base64. */
-export function mediaFromUrl(url: string, label: MediaLabel): Block {
+export function mediaFromUrl(given: LongText, label: MediaLabel): Block {
+  const [opening, mediaType] = BASE64_URI.exec(headOf(given, 256)) ?? [];
+  if (opening && given instanceof RawText)
+    return mediaFromBase64(new RawText(given.bytes.subarray(opening.length)), { ...label, mediaType });
+  const url = String(given);
   const scheme = /^(data|s3|https?):/i.exec(url)?.[1]?.toLowerCase();
   if (!scheme) return mediaFromBase64(url, label);
   if (scheme === "data") return mediaFromDataUri(url, label);
@@ -59,17 +68,19 @@ function mediaFromDataUri(uri: string, label: MediaLabel): Block {
 }
 
 /** The bytes decide the format. A label only chooses among formats that begin alike. */
-export function mediaFromBase64(base64: string, label: MediaLabel): Block {
+export function mediaFromBase64(base64: LongText, label: MediaLabel): Block {
   const bytes = standardBase64(base64);
-  const format = detectFormat(bytes, label);
+  const format = detectFormat(headOf(bytes, 1024), label);
   if (format) return blockOf(format, { bytes }, label.name);
   const accepted = label.kind === "image" ? "a PNG, JPEG, GIF or WebP image" : "a PDF, Word, Excel, text or image file";
   throw badRequest(label.param, `is not ${accepted}`);
 }
 
-/** Bedrock refuses base64 that is wrapped, percent-encoded, URL-safe or unpadded. */
-function standardBase64(given: string): string {
-  let base64 = given.includes("%") ? unescapeUri(given) : given;
+function standardBase64(given: LongText): LongText {
+  if (given instanceof RawText && given.length % 4 === 0 && !NOT_STANDARD.some((mark) => mayHold(given, mark)))
+    return given;
+  let base64 = String(given);
+  if (base64.includes("%")) base64 = unescapeUri(base64);
   if (base64.includes("\n")) base64 = base64.replace(/\s+/g, "");
   if (base64.includes("-") || base64.includes("_")) base64 = base64.replaceAll("-", "+").replaceAll("_", "/");
   return base64.padEnd(Math.ceil(base64.length / 4) * 4, "=");
@@ -82,7 +93,7 @@ function detectFormat(base64: string, label: MediaLabel): string | undefined {
     labelledFormats(label).find((one) => formats.includes(one));
   if (base64.startsWith(ZIP_SIGNATURE)) return labelled(["docx", "xlsx"]);
   if (base64.startsWith(OLE_SIGNATURE)) return labelled(["doc", "xls"]);
-  const head = Buffer.from(base64.slice(0, 1024), "base64");
+  const head = Buffer.from(base64, "base64");
   if (head.subarray(0, 16).includes("%PDF-")) return "pdf";
   if (head.includes(0)) return labelled(VIDEO_FORMATS);
   return label.kind === "file" && head.length > 0 ? (labelled(TEXT_FORMATS) ?? "txt") : undefined;

@@ -1,22 +1,40 @@
 import type { Block, Tool } from "./conversation.ts";
+import type { JsonObject } from "./json.ts";
+import { headOf, isText, type LongText } from "./raw-text.ts";
 
 /** What a picture of ordinary size costs. Other media are taken to cost as much. */
 export const MEDIA_TOKENS = 1600;
 
+/** A RawText longer than this is past any floor, whatever its language. */
+const SAMPLE_BYTES = 16_384;
+
 /**
  * Leans high, for deciding on cache points: one just under the floor costs nothing, while a missed one costs the
- * whole prompt. Code runs to a token every three bytes, and Chinese to more than one a character.
+ * whole prompt. Code runs to a token every three bytes, and Chinese to more than one a character. What is not text
+ * is counted as its JSON.
  */
-export function generousTokens(text: string): number {
-  const bytes = Buffer.byteLength(text);
-  return Math.ceil(bytes / 3 + (bytes - text.length) / 4);
+export function generousTokens(value: unknown): number {
+  if (isText(value)) {
+    const text = typeof value === "string" ? value : headOf(value, SAMPLE_BYTES);
+    const bytes = Buffer.byteLength(text);
+    return Math.max(bytes, value.length) / 3 + (bytes - text.length) / 4;
+  }
+  // Quotes and separators come to about a token for each key and value.
+  if (typeof value !== "object" || value === null) return 1;
+  if (Array.isArray(value)) return value.reduce((sum: number, item) => sum + 1 + generousTokens(item), 0);
+  let tokens = 0;
+  for (const key in value) {
+    const item = (value as JsonObject)[key];
+    if (item !== undefined) tokens += 2 + key.length / 3 + generousTokens(item);
+  }
+  return tokens;
 }
 
 export function generousBlockTokens(block: Block & Tool): number {
   if (block.text !== undefined) return generousTokens(block.text);
   if (block.toolResult) return block.toolResult.content.reduce((sum, part) => sum + generousBlockTokens(part), 16);
   const media = block.image ?? block.document ?? block.video ?? block.audio;
-  if (!media) return generousTokens(JSON.stringify(block));
+  if (!media) return generousTokens(block);
   return block.image ? MEDIA_TOKENS : Math.max(MEDIA_TOKENS, (media.source.bytes?.length ?? 0) / 4);
 }
 
@@ -30,12 +48,12 @@ export class MediaTally {
   #count = 0;
   #bytes = 0;
 
-  add(base64: string | undefined): void {
+  add(base64: LongText | undefined): void {
     this.#count++;
     this.#bytes += base64?.length ?? 0;
   }
 
-  likelyTokensOf(body: Uint8Array): number {
+  likelyTokensOf(body: { length: number }): number {
     return likelyTokens(Math.max(0, body.length - this.#bytes)) + this.#count * MEDIA_TOKENS;
   }
 }

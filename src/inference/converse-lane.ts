@@ -3,7 +3,8 @@ import { ConverseStreamReader } from "../bedrock/converse-stream.ts";
 import { modelPath } from "../bedrock/transport.ts";
 import type { Config } from "../config/config.ts";
 import type { Conversation } from "../conversation/conversation.ts";
-import { encodeJson } from "../conversation/json.ts";
+import { JsonBody } from "../conversation/json-body.ts";
+import type { LongText } from "../conversation/raw-text.ts";
 import type { Model } from "../models/model.ts";
 import { translate } from "../policy/translate.ts";
 import { readWithRules } from "./filters/reply-rules.ts";
@@ -16,7 +17,7 @@ export function converseCall(conversation: Conversation, model: Model, config: C
     config,
     keyName,
   );
-  const body = encodeJson(request);
+  const body = new JsonBody(request);
   return {
     request: { service: "runtime", path: modelPath(model.callId, streamed ? "converse-stream" : "converse"), body },
     streamed,
@@ -35,6 +36,6 @@ export function converseCall(conversation: Conversation, model: Model, config: C
 }
 
 /** The opening turn stays the same as a conversation grows, and differs between conversations of one agent. */
-export function conversationKey({ messages }: { messages: { content: { text?: string | null }[] }[] }): string {
+export function conversationKey({ messages }: { messages: { content: { text?: LongText | null }[] }[] }): string {
   return messages[0]?.content.map((block) => block.text ?? "").join("") ?? "";
 }

@@ -3,7 +3,8 @@ import { parseReplyJson } from "../bedrock/reader.ts";
 import { modelPath } from "../bedrock/transport.ts";
 import type { Config } from "../config/config.ts";
 import { GatewayError } from "../conversation/errors.ts";
-import { encodeJson, type JsonObject } from "../conversation/json.ts";
+import type { JsonObject } from "../conversation/json.ts";
+import { JsonBody } from "../conversation/json-body.ts";
 import { normaliseUsage } from "../conversation/usage.ts";
 import type { Model } from "../models/model.ts";
 import { translateNative } from "../policy/native/translate.ts";
@@ -52,20 +53,23 @@ function countInput(
 ): { input: JsonObject; estimate: number } {
   const native = model.capabilities.has("native_messages") && translateNative(request, model, config);
   if (typeof native === "object") {
-    const body = encodeJson(native.body);
-    return { input: { invokeModel: { body: body.toString("base64") } }, estimate: native.media.likelyTokensOf(body) };
+    const body = new JsonBody(native.body);
+    return {
+      input: { invokeModel: { body: body.bytes().toString("base64") } },
+      estimate: native.media.likelyTokensOf(body),
+    };
   }
   const { request: translated, media } = translate(decode(model), model, config);
   const { messages, system, toolConfig, additionalModelRequestFields } = translated;
   const converse = { messages, system, toolConfig, additionalModelRequestFields };
-  return { input: { converse }, estimate: media.likelyTokensOf(encodeJson(converse)) };
+  return { input: { converse }, estimate: media.likelyTokensOf(new JsonBody(converse)) };
 }
 
 /** Bedrock counts only under the bare foundation id. */
 function countCall(model: Model, input: JsonObject, onCount: (tokens: number) => void): UpstreamCall {
   return {
     ...FREE,
-    request: { service: "runtime", path: modelPath(model.matchId, "count-tokens"), body: encodeJson({ input }) },
+    request: { service: "runtime", path: modelPath(model.matchId, "count-tokens"), body: new JsonBody({ input }) },
     streamed: false,
     read: (sink) => ({
       push(chunk: Buffer): void {

@@ -4,7 +4,7 @@ import { modelPath } from "../bedrock/transport.ts";
 import type { Config } from "../config/config.ts";
 import type { EmbeddingFormat } from "../config/files/embeddings.ts";
 import { unsupported } from "../conversation/errors.ts";
-import { encodeJson } from "../conversation/json.ts";
+import { JsonBody } from "../conversation/json-body.ts";
 import { likelyTokens } from "../conversation/tokens.ts";
 import type { Model } from "../models/model.ts";
 import { bedrockOptions } from "../policy/bedrock-options.ts";
@@ -75,7 +75,7 @@ function batchCall(
   headers: Record<string, string> | undefined,
   keep: (vector: Buffer, at: number) => void,
 ): UpstreamCall {
-  const body = encodeJson(embeddingRequest(batch, job, format));
+  const body = new JsonBody(embeddingRequest(batch, job, format));
   return {
     request: { service: "runtime", path: modelPath(model.callId, "invoke"), body, headers },
     streamed: false,

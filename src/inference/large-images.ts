@@ -24,7 +24,7 @@ export function isLargeImage({ image }: Block): boolean {
 
 /** The same image always gives the same bytes, so the prompt cache holds. */
 export async function fitImage(image: Media): Promise<Media> {
-  const given = image.source.bytes as string;
+  const given = String(image.source.bytes);
   const key = Bun.SHA256.hash(given, "base64");
   const { format, bytes } = fitted.get(key) ?? (await shrink(Buffer.from(given, "base64"), image.format !== "jpeg"));
   fitted.set(key, { format, bytes });

@@ -4,7 +4,8 @@ import { mantleResponsesReader } from "../bedrock/mantle-responses.ts";
 import type { Config } from "../config/config.ts";
 import type { Block, Conversation, Effort } from "../conversation/conversation.ts";
 import { unsupported } from "../conversation/errors.ts";
-import { encodeJson, type JsonObject } from "../conversation/json.ts";
+import type { JsonObject } from "../conversation/json.ts";
+import { JsonBody } from "../conversation/json-body.ts";
 import { MediaTally } from "../conversation/tokens.ts";
 import type { Model } from "../models/model.ts";
 import { bedrockOptions } from "../policy/bedrock-options.ts";
@@ -114,7 +115,12 @@ function callOf(
   const own = Object.entries(conversation.modelFields ?? {}).filter(
     ([key]) => request[key] === undefined && !WITHHELD_FIELDS.has(key),
   );
-  const body = encodeJson({ ...request, ...Object.fromEntries(own), model: model.callId, stream: conversation.stream });
+  const body = new JsonBody({
+    ...request,
+    ...Object.fromEntries(own),
+    model: model.callId,
+    stream: conversation.stream,
+  });
   const media = new MediaTally();
   for (const { content } of conversation.messages) tallyMedia(content, media);
   return {

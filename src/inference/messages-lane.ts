@@ -4,7 +4,7 @@ import { MessagesStreamReader } from "../bedrock/messages-stream.ts";
 import { modelPath } from "../bedrock/transport.ts";
 import type { Config } from "../config/config.ts";
 import type { Conversation } from "../conversation/conversation.ts";
-import { encodeJson } from "../conversation/json.ts";
+import { JsonBody } from "../conversation/json-body.ts";
 import type { Model } from "../models/model.ts";
 import { bedrockOptions } from "../policy/bedrock-options.ts";
 import type { NativeRequest } from "../policy/native/request.ts";
@@ -41,7 +41,7 @@ function invokeCall(
   caller: Caller,
 ): UpstreamCall {
   const options = bedrockOptions(asked, config.settings, caller.name);
-  const body = encodeJson(Object.assign(fields, guardrailField(options, stream)));
+  const body = new JsonBody(Object.assign(fields, guardrailField(options, stream)));
   const path = modelPath(model.callId, stream ? "invoke-with-response-stream" : "invoke");
   return {
     request: { service: "runtime", path, body, headers: optionHeaders(options) },

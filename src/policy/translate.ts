@@ -134,7 +134,7 @@ function closeConversation(
   if (role === "assistant" && mayPrefill && messages.length > 1 && !content.some((block) => block.reasoningContent)) {
     // Prefill may not end in whitespace.
     const last = content.pop() as Block;
-    content.push({ ...last, text: last.text?.trimEnd() });
+    content.push({ ...last, text: last.text?.toString().trimEnd() });
   } else if (role === "assistant") {
     notes.add("added a user turn, since the model takes no prefill here");
     messages.push({ role: "user", content: [closing ?? USER_FILLER] });

@@ -11,9 +11,10 @@ import {
   parseExact,
 } from "../conversation/json.ts";
 import { readCounting } from "../conversation/read-counting.ts";
+import { putTextsBack, setTextsAside, type TextPlaces } from "./raw-texts.ts";
 
 /** Reads a body of at most `maxMegabytes`. `hold` hears of its bytes before they are kept, and may throw. */
-export function readBody(request: Request, maxMegabytes: number, hold: (bytes: number) => void): Promise<string> {
+export function readBody(request: Request, maxMegabytes: number, hold: (bytes: number) => void): Promise<Buffer> {
   let total = 0;
   const count = (bytes: number): void => {
     total += bytes;
@@ -23,12 +24,17 @@ export function readBody(request: Request, maxMegabytes: number, hold: (bytes: n
     hold(bytes);
   };
   const declared = request.headers.get("content-length");
-  if (declared === null) return readCounting(request, count).then((bytes) => new TextDecoder().decode(bytes));
+  if (declared === null) return readCounting(request, count);
   count(Number(declared));
-  return request.text();
+  return request.arrayBuffer().then((bytes) => Buffer.from(bytes));
 }
 
-export function parseBody<Schema extends TSchema>(text: string, schema: Schema): Static<Schema> {
+const utf8 = new TextDecoder();
+
+/** Long strings at `places` come as RawText. */
+export function parseBody<Schema extends TSchema>(bytes: Buffer, schema: Schema, places?: TextPlaces): Static<Schema> {
+  const { rest, texts } = places ? setTextsAside(bytes) : { rest: bytes, texts: [] };
+  const text = utf8.decode(rest);
   let body: unknown;
   try {
     body = JSON.parse(text);
@@ -43,6 +49,7 @@ export function parseBody<Schema extends TSchema>(text: string, schema: Schema):
     throw new GatewayError("bad_request", `The request body nests deeper than ${MAX_JSON_DEPTH} levels.`);
   // A replayed tool call may hold a 64-bit id, which the model must see as it wrote it.
   if (holdsRoundedInteger(body.messages)) body.messages = (parseExact(text) as JsonObject).messages;
+  if (texts.length > 0) putTextsBack(body, texts, places);
   return checked(schema, body);
 }
 

@@ -35,7 +35,11 @@ export async function dispatch(
       throw new GatewayError("bad_request", "The Host header is missing or not valid.");
     const body =
       route.body &&
-      parseBody(await readBody(request, settings.MAX_BODY_SIZE_MB, load.hold.bind(load, exchange)), route.body);
+      parseBody(
+        await readBody(request, settings.MAX_BODY_SIZE_MB, load.hold.bind(load, exchange)),
+        route.body,
+        route.rawText,
+      );
     return await route.handle({ exchange, respond, params }, body);
   } catch (thrown) {
     return respond.error(thrown);

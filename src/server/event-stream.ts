@@ -16,18 +16,10 @@ export interface StreamEncoder {
   beforeFinish?(finish: Finish): Promise<void> | undefined;
 }
 
-const SCRATCH_BYTES = 256 * 1024;
-
-/** Every stream encodes into this and hands it to its socket in the same turn, so an open stream holds no buffer. */
-let scratch = new ByteWriter(SCRATCH_BYTES);
-
-function emptyScratch(): ByteWriter {
-  if (scratch.length > 16 * SCRATCH_BYTES) scratch = new ByteWriter(SCRATCH_BYTES);
-  scratch.length = 0;
-  return scratch;
-}
-
-/** Carries a reply to the client: one write for each network chunk, with heartbeats and backpressure. */
+/**
+ * Carries a reply to the client: one write for each network chunk, with heartbeats and backpressure. It encodes into
+ * the shared scratch buffer and hands that to its socket at once, so an open stream holds no buffer.
+ */
 export class EventStream {
   /** Rejects if the call fails before any output. */
   readonly opened: Promise<ReplyStream>;
@@ -80,14 +72,14 @@ export class EventStream {
 
   #beat(controller: ReadableStreamDirectController): void {
     if (this.#isStalled) return;
-    const out = emptyScratch();
+    const out = ByteWriter.scratch();
     this.encoder.heartbeat(out);
     controller.write(out.view());
   }
 
   /** Returns a promise if the client is behind. Reading waits for it, which holds Bedrock back. */
   #write(batch: ReplyEvent[], controller: ReadableStreamDirectController): Promise<unknown> | undefined {
-    const out = emptyScratch();
+    const out = ByteWriter.scratch();
     for (const event of batch) this.encoder.write(event, out);
     // Events that the encoder withholds are silence to the client, so they do not put off the heartbeat.
     if (out.length === 0) return undefined;

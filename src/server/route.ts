@@ -1,6 +1,7 @@
 import type { Static, TSchema } from "@sinclair/typebox";
 import type { GatewayError } from "../conversation/errors.ts";
 import type { Exchange } from "../inference/exchange.ts";
+import type { TextPlaces } from "./raw-texts.ts";
 import type { Responder } from "./responder.ts";
 
 /** Writes an error in one API family's envelope. */
@@ -22,6 +23,8 @@ export interface Route<Schema extends TSchema = TSchema> {
   summary: string;
   dialect: Dialect;
   body?: Schema;
+  /** Where `body` may hold a RawText. */
+  rawText?: TextPlaces;
   /** May throw a GatewayError. Its response comes from `context.respond`, which ends the exchange. */
   handle(context: RouteContext, body: Static<Schema>): Response | Promise<Response>;
 }

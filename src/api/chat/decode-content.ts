@@ -2,6 +2,7 @@ import type { Block } from "../../conversation/conversation.ts";
 import { badRequest, unsupported } from "../../conversation/errors.ts";
 import { isObject } from "../../conversation/json.ts";
 import { mediaFromUrl } from "../../conversation/media.ts";
+import { isText, type LongText } from "../../conversation/raw-text.ts";
 import { checked } from "../../server/body.ts";
 import { markCache } from "../bedrock-fields.ts";
 import { decodeAnthropicBlock } from "../messages/blocks.ts";
@@ -27,7 +28,7 @@ function isPart(value: unknown): boolean {
 }
 
 export function decodeContent({ role, content }: ChatMessage, messageIndex: number): Block[] {
-  if (typeof content === "string") return [{ text: content }];
+  if (isText(content)) return [{ text: content }];
   if (content === undefined || content === null) return [];
   const parts = Array.isArray(content) ? content : [content];
   if ((role === "tool" || role === "function") && !parts.every(isPart)) return [{ text: JSON.stringify(content) }];
@@ -48,9 +49,9 @@ function decodePart(part: Part, param: string): Block {
     if (value === undefined || value === null) throw badRequest(`${param}.${key}`, "is required");
     return value;
   };
-  const urlIn = (key: "image_url" | "video_url"): string => {
+  const urlIn = (key: "image_url" | "video_url"): LongText => {
     const value = field(key);
-    return typeof value === "string" ? value : value.url;
+    return isText(value) ? value : value.url;
   };
   switch (part.type ?? (part.image_url ? "image_url" : "text")) {
     case "text":

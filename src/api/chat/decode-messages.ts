@@ -1,4 +1,5 @@
 import type { Block, Conversation, Message, ReasoningContent } from "../../conversation/conversation.ts";
+import { isText, mayHold } from "../../conversation/raw-text.ts";
 import { markCache } from "../bedrock-fields.ts";
 import { toolInput } from "../tool-input.ts";
 import { decodeContent } from "./decode-content.ts";
@@ -14,7 +15,7 @@ export function decodeMessages(given: ChatMessage[]): Pick<Conversation, "system
     if (role === "assistant") content = assistantContent(message, content);
     else if (role === "tool" || role === "function") content = [toolResult(message, content)];
     // Clients that send Anthropic's blocks echo the ids that they were given.
-    if (typeof message.content !== "string") content = content.flatMap(withPlainId);
+    if (!isText(message.content)) content = content.flatMap(withPlainId);
     markCache(content, message.cache_control);
     // A later system message stays where it is: moving it to the top would re-bill the whole history.
     if ((role === "system" || role === "developer") && messages.length === 0)
@@ -72,8 +73,8 @@ const LEADING_THINK = /^\s*<think>(.*?)<\/think>/s;
 
 /** Removes the gateway's rendering of reasoning from echoed text, and returns the reasoning. */
 function takeThinkTags(block: Block | undefined, signed: ReasoningContent[]): string {
-  if (!block?.text?.includes("<think>")) return "";
-  let { text } = block;
+  if (!block?.text || !mayHold(block.text, "<think>")) return "";
+  let text = String(block.text);
   let thoughts = "";
   // Known reasoning is removed exactly, even if it mentions the closing tag or stands after some text.
   for (const { reasoningText } of signed.slice(0, 16)) text = text.replace(`<think>${reasoningText?.text}</think>`, "");

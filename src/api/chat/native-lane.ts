@@ -2,6 +2,7 @@ import type { Config } from "../../config/config.ts";
 import type { ByteWriter } from "../../conversation/byte-writer.ts";
 import type { Conversation } from "../../conversation/conversation.ts";
 import type { ReplyEvent } from "../../conversation/events.ts";
+import { isText } from "../../conversation/raw-text.ts";
 import type { Lane } from "../../inference/lane.ts";
 import { mantleSettings, nativeChatCall, usesMantle } from "../../inference/mantle-lane.ts";
 import type { StreamEncoder } from "../../server/event-stream.ts";
@@ -38,12 +39,12 @@ export function withNativeChat(translated: Lane, body: ChatRequest, conversation
 
 /** The gateway also takes older forms and other APIs' shapes, which only translation makes into something valid. */
 function isPlainChat(body: ChatRequest): boolean {
-  const isText = (part: unknown): boolean => (part as Part).type === "text";
+  const isTextPart = (part: unknown): boolean => (part as Part).type === "text";
   const isPlain = ({ role, content, function_call, tool_calls }: ChatMessage): boolean =>
     role !== "function" &&
     !function_call &&
     (tool_calls ?? []).every((call) => typeof call.function?.arguments === "string") &&
-    (Array.isArray(content) ? content.every((part) => part && isText(part)) : typeof (content ?? "") === "string");
+    (Array.isArray(content) ? content.every((part) => part && isTextPart(part)) : isText(content ?? ""));
   return (
     body.messages?.every(isPlain) === true && !usesFunctions(body) && (body.tools ?? []).every((tool) => tool.function)
   );

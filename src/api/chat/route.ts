@@ -2,6 +2,7 @@ import { conversationLane } from "../../inference/conversation-lane.ts";
 import { type Route, route } from "../../server/route.ts";
 import { openAiError } from "../dialects.ts";
 import type { Services } from "../services.ts";
+import { PROMPT_TEXT } from "../text-places.ts";
 import { decodeChat } from "./decode.ts";
 import { encodeCompletion } from "./encode-completion.ts";
 import { ChatStreamEncoder } from "./encode-stream.ts";
@@ -18,6 +19,7 @@ export function chatRoute({ config, inference, downloads }: Services): Route {
     summary: "OpenAI Chat Completions",
     dialect: openAiError,
     body: ChatRequestSchema,
+    rawText: PROMPT_TEXT,
     async handle({ exchange, respond }, body) {
       const conversation = hasResponsesShape(body) ? decodeResponsesShape(body) : decodeChat(body);
       const shape = replyShape(body, conversation, config.settings);

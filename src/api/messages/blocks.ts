@@ -1,6 +1,7 @@
 import type { Block } from "../../conversation/conversation.ts";
 import { unsupported } from "../../conversation/errors.ts";
 import { type MediaLabel, mediaFromBase64, mediaFromUrl } from "../../conversation/media.ts";
+import { isText } from "../../conversation/raw-text.ts";
 import { checked } from "../../server/body.ts";
 import { markCache } from "../bedrock-fields.ts";
 import { toolInput } from "../tool-input.ts";
@@ -88,9 +89,9 @@ function decodeSource({ source }: AnthropicBlock, label: MediaLabel): Block {
   const { type, data, url, media_type } =
     typeof source === "object" && source ? source : ({} as Record<string, undefined>);
   if (url) return mediaFromUrl(url, label);
-  if (typeof data !== "string")
+  if (!isText(data))
     throw unsupported(`${label.param}.source`, "must hold the data or a URL; the gateway stores no files");
-  return mediaFromBase64(type === "text" ? Buffer.from(data).toString("base64") : data, {
+  return mediaFromBase64(type === "text" ? Buffer.from(String(data)).toString("base64") : data, {
     ...label,
     mediaType: media_type ?? undefined,
   });
@@ -98,7 +99,7 @@ function decodeSource({ source }: AnthropicBlock, label: MediaLabel): Block {
 
 function decodeResultContent(content: unknown, param: string): Block[] {
   if (content === undefined || content === null) return [];
-  if (!Array.isArray(content)) return [{ text: typeof content === "string" ? content : JSON.stringify(content) }];
+  if (!Array.isArray(content)) return [{ text: isText(content) ? content : JSON.stringify(content) }];
   return content.map((part, index) => {
     const { cache, ...block } = decodeAnthropicBlock(part, `${param}[${index}]`);
     if (block.toolUse || block.toolResult || block.reasoningContent)

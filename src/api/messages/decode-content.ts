@@ -1,4 +1,5 @@
 import { badRequest } from "../../conversation/errors.ts";
+import { isText } from "../../conversation/raw-text.ts";
 import { markerOf, type NativeBlock, type NativeTool } from "../../policy/native/request.ts";
 import { checked } from "../../server/body.ts";
 import { MAX_TOOLS } from "../schema-parts.ts";
@@ -14,7 +15,7 @@ export class ContentDecoder {
 
   /** A string gives the same block as its long form, so a client that switches between them keeps its cache. */
   decode(content: Content | undefined, role: string, param: string): NativeBlock[] {
-    if (typeof content === "string") return [{ type: "text", text: content }];
+    if (isText(content)) return [{ type: "text", text: content }];
     const call = role === "assistant" ? -1 : (content?.findIndex(({ type }) => type === "tool_use") ?? -1);
     if (call >= 0) throw badRequest(`${param}[${call}].type`, "tool_use belongs in an assistant turn");
     return content?.map((block, index) => this.#block(block, param, index)) ?? [];
@@ -60,8 +61,7 @@ function withInnerBlocks(block: AnthropicBlock, param: string): NativeBlock {
 
 function innerBlocks(content: unknown, param: string): NativeBlock[] {
   if (content === undefined || content === null) return [];
-  if (!Array.isArray(content))
-    return [{ type: "text", text: typeof content === "string" ? content : JSON.stringify(content) }];
+  if (!Array.isArray(content)) return [{ type: "text", text: isText(content) ? content : JSON.stringify(content) }];
   return content.map((given, index) => {
     const part = checked(BlockSchema, given, `${param}[${index}]`);
     if (part.type !== "tool_result" && part.type !== "tool_use") return withInnerBlocks(part, `${param}[${index}]`);

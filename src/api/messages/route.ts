@@ -5,6 +5,7 @@ import { type MessagesCall, messagesLane } from "../../inference/messages-lane.t
 import { type Route, route } from "../../server/route.ts";
 import { anthropicError } from "../dialects.ts";
 import type { Services } from "../services.ts";
+import { PROMPT_TEXT } from "../text-places.ts";
 import { decodeRequest } from "./decode.ts";
 import { encodeMessage } from "./encode-message.ts";
 import { MessagesStreamEncoder } from "./encode-stream.ts";
@@ -20,7 +21,12 @@ export function messagesRoutes({ config, inference, downloads }: Services): Rout
     return { name, request, decode: (model, obstacle) => toConversation(request, model, config, obstacle) };
   }
 
-  const shared = { method: "POST", dialect: anthropicError, body: MessagesRequestSchema } as const;
+  const shared = {
+    method: "POST",
+    dialect: anthropicError,
+    body: MessagesRequestSchema,
+    rawText: PROMPT_TEXT,
+  } as const;
   return [
     route({
       ...shared,

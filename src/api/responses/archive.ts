@@ -1,5 +1,6 @@
 import type { Settings } from "../../config/settings.ts";
 import { GatewayError } from "../../conversation/errors.ts";
+import { JsonBody } from "../../conversation/json-body.ts";
 import type { Exchange } from "../../inference/exchange.ts";
 import type { ResponseStore } from "../../stores/response-store.ts";
 import { unixTime } from "../openai-fields.ts";
@@ -22,7 +23,8 @@ interface Stored<Value> {
 }
 
 /** Every later release must read this format too. A value in a newer one counts as absent. */
-const OPENING = '{"format":1,';
+const FORMAT = 1;
+const OPENING = `{"format":${FORMAT},`;
 /** A value that is read for a new turn is written again once this part of its lifetime is over. */
 const RENEWAL_AGE = 0.25;
 const FOREIGN_ID = /^[\w-]{1,128}$/;
@@ -42,7 +44,7 @@ export class Archive {
 
   /** Stores the turn before the call: the stream then need not hold it, and a store that is down costs no tokens. */
   async begin(id: string, turn: Turn): Promise<Save> {
-    await this.#put(turnKey(id), JSON.stringify(turn));
+    await this.#putValue(turnKey(id), turn);
     return this.#saver(id);
   }
 
@@ -80,8 +82,8 @@ export class Archive {
     return async (json, output) => {
       const foreign = output.filter((item) => FOREIGN_ID.test(item.id ?? "") && !responseIdOf(item.id));
       // The response goes last, so that a failure leaves nothing that can be read.
-      await Promise.all(foreign.map((item) => this.#put(pointerKey(item.id), JSON.stringify(id))));
-      await this.#put(id, json);
+      await Promise.all(foreign.map((item) => this.#putValue(pointerKey(item.id), id)));
+      await this.#put(id, Buffer.from(`${OPENING}"writtenAt":${unixTime()},"value":${json}}`));
       isSaved = true;
     };
   }
@@ -94,7 +96,7 @@ export class Archive {
     if (this.#bytesRead > MAX_BODY_SIZE_MB * 2 ** 20)
       throw new GatewayError("context_length_exceeded", `The stored context is larger than ${MAX_BODY_SIZE_MB} MB.`);
     const isAgeing = unixTime() - stored.writtenAt > RESPONSE_STORE_TTL_SECS * RENEWAL_AGE;
-    if (isAgeing) await this.#put(key, JSON.stringify(stored.value));
+    if (isAgeing) await this.#putValue(key, stored.value);
     return stored.value;
   }
 
@@ -106,8 +108,11 @@ export class Archive {
     return text.startsWith(OPENING) ? JSON.parse(text) : undefined;
   }
 
-  #put(key: string, json: string): Promise<void> {
-    const bytes = Buffer.from(`${OPENING}"writtenAt":${unixTime()},"value":${json}}`);
+  #putValue(key: string, value: unknown): Promise<void> {
+    return this.#put(key, new JsonBody({ format: FORMAT, writtenAt: unixTime(), value }).bytes());
+  }
+
+  #put(key: string, bytes: Buffer): Promise<void> {
     return this.store.put(this.exchange.caller.id, key, bytes);
   }
 

@@ -1,4 +1,5 @@
 import { badRequest } from "../../conversation/errors.ts";
+import { isText } from "../../conversation/raw-text.ts";
 import { conversationLane } from "../../inference/conversation-lane.ts";
 import type { Exchange } from "../../inference/exchange.ts";
 import { newId, unixTime } from "../openai-fields.ts";
@@ -37,6 +38,6 @@ export async function compact(
 }
 
 function wholeMessage({ id, role, content }: Item): Item {
-  const parts = typeof content === "string" ? [{ type: "input_text", text: content }] : content;
+  const parts = isText(content) ? [{ type: "input_text", text: content }] : content;
   return { id: id ?? newId("msg_"), type: "message", status: "completed", role, content: parts };
 }

@@ -2,6 +2,7 @@ import type { Block } from "../../conversation/conversation.ts";
 import { badRequest, unsupported } from "../../conversation/errors.ts";
 import { isObject } from "../../conversation/json.ts";
 import { mediaFromUrl } from "../../conversation/media.ts";
+import { isText } from "../../conversation/raw-text.ts";
 import { checked } from "../../server/body.ts";
 import { markCache } from "../bedrock-fields.ts";
 import { type Part, PartSchema } from "./schema.ts";
@@ -10,7 +11,7 @@ const OUTPUT_PARTS = ["input_text", "output_text", "text", "input_image", "input
 const NO_FILES = "the gateway stores no files";
 
 export function decodeContent(content: unknown, param: string): Block[] {
-  if (typeof content === "string") return [{ text: content }];
+  if (isText(content)) return [{ text: content }];
   if (content === undefined || content === null) return [];
   if (!Array.isArray(content)) throw badRequest(param, "expected string or array");
   return content.map((part, index) => {
@@ -25,7 +26,7 @@ export function decodeContent(content: unknown, param: string): Block[] {
 /** A tool's output is text, content parts, or JSON of the tool's own. */
 export function decodeOutput(output: unknown, param: string): Block[] {
   const isPart = (part: unknown): boolean => isObject(part) && OUTPUT_PARTS.includes(part.type as string);
-  const isContent = typeof output === "string" || output === undefined || output === null;
+  const isContent = isText(output) || output === undefined || output === null;
   if (isContent || (Array.isArray(output) && output.every(isPart))) return decodeContent(output, param);
   return [{ text: JSON.stringify(output) }];
 }
@@ -45,7 +46,7 @@ function decodePart(part: Part, param: string): Block {
       return { text: part.encrypted_content ?? "" };
     case "input_image":
     case "image_url": {
-      const url = typeof part.image_url === "string" ? part.image_url : part.image_url?.url;
+      const url = isText(part.image_url) ? part.image_url : part.image_url?.url;
       if (!url) throw unsupported(param, `needs an image_url; ${NO_FILES}`);
       return mediaFromUrl(url, { param: `${param}.image_url`, kind: "image" });
     }

@@ -1,5 +1,6 @@
 import { type Conversation, EFFORTS, type JsonOutput } from "../../conversation/conversation.ts";
 import { badRequest, unsupported } from "../../conversation/errors.ts";
+import { isText } from "../../conversation/raw-text.ts";
 import { decodeBedrockFields } from "../bedrock-fields.ts";
 import { decodeItems } from "./decode-items.ts";
 import type { Item, ResponsesRequest } from "./schema.ts";
@@ -14,7 +15,7 @@ export interface DecodedRequest {
 
 /** The items that the request itself holds. */
 export function inputOf({ input }: ResponsesRequest): Item[] {
-  return typeof input === "string" ? [{ role: "user", content: input }] : (input ?? []);
+  return isText(input) ? [{ role: "user", content: input }] : (input ?? []);
 }
 
 /** `items` is the whole history, with every reference resolved. It ends in the request's own input. */

@@ -27,7 +27,7 @@ export function echoedFields(body: ResponsesRequest, model: string): string {
   return (
     `${settings.slice(1, -1)},"background":false,"truncation":"disabled","max_tool_calls":null,"top_logprobs":0,` +
     `"presence_penalty":0,"frequency_penalty":0,"tools":${(few && ifShort(tools.map(withDefaults))) || "[]"},` +
-    `"instructions":${(instructions && instructions.length < MAX_ECHO_CHARS && ifShort(instructions)) || null},` +
+    `"instructions":${(instructions && instructions.length < 3 * MAX_ECHO_CHARS && ifShort(instructions)) || null},` +
     `"text":${echoedText || `{"format":{"type":"${format.type}"}}`}`
   );
 }

@@ -4,6 +4,7 @@ import { conversationLane } from "../../inference/conversation-lane.ts";
 import { type Route, type RouteContext, route } from "../../server/route.ts";
 import { openAiError } from "../dialects.ts";
 import type { Services } from "../services.ts";
+import { PROMPT_TEXT } from "../text-places.ts";
 import { Archive } from "./archive.ts";
 import { compact } from "./compact.ts";
 import { decodeResponses } from "./decode.ts";
@@ -27,6 +28,7 @@ export function responsesRoutes(services: Services): Route[] {
       path: "/responses",
       summary: "OpenAI Responses",
       body: ResponsesRequestSchema,
+      rawText: PROMPT_TEXT,
       handle: (context, body) => create(services, context, body, archiveOf(context)),
     }),
     route({
@@ -35,6 +37,7 @@ export function responsesRoutes(services: Services): Route[] {
       path: "/responses/compact",
       summary: "Replaces a history by its summary",
       body: ResponsesRequestSchema,
+      rawText: PROMPT_TEXT,
       handle: (context, body) => context.respond.json(compact(services, context.exchange, body, archiveOf(context))),
     }),
     route({

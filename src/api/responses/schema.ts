@@ -10,6 +10,7 @@ import {
   MAX_TOOLS,
   ModelName,
   maybe,
+  Prose,
   Temperature,
   Text,
   TokenLimit,
@@ -19,11 +20,11 @@ import {
 /** One loose shape for all kinds of part, which the decoder tells apart by `type`. */
 export const PartSchema = Type.Object({
   type: maybe(Text),
-  text: maybe(Text),
+  text: maybe(Prose),
   refusal: maybe(Text),
   encrypted_content: maybe(Text),
-  image_url: maybe(Type.Union([Text, Type.Object({ url: Text })])),
-  file_data: maybe(Text),
+  image_url: maybe(Type.Union([Prose, Type.Object({ url: Prose })])),
+  file_data: maybe(Prose),
   file_url: maybe(Text),
   filename: maybe(Text),
   input_audio: maybe(Type.Object({ data: Text, format: Text })),
@@ -34,7 +35,7 @@ export type Part = Static<typeof PartSchema>;
 const TOOL_FIELDS = {
   type: maybe(Text),
   name: maybe(Text),
-  description: maybe(Text),
+  description: maybe(Prose),
   parameters: maybe(AnyObject),
   format: maybe(AnyObject),
   strict: Flag,
@@ -79,8 +80,8 @@ export type ChosenTool = Static<typeof ChosenTool>;
 
 export const ResponsesRequestSchema = Type.Object({
   model: ModelName,
-  input: maybe(Type.Union([Type.Array(ItemSchema, { maxItems: MAX_MESSAGES }), Text])),
-  instructions: maybe(Text),
+  input: maybe(Type.Union([Type.Array(ItemSchema, { maxItems: MAX_MESSAGES }), Prose])),
+  instructions: maybe(Prose),
   stream: Flag,
   store: Flag,
   previous_response_id: maybe(Text),

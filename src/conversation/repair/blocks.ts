@@ -76,7 +76,7 @@ export class BlockRepair {
     const { bytes } = document.source;
     if ((refused || this.#documentNames.size >= MAX_DOCUMENTS) && bytes && isTextFormat(document.format)) {
       this.context.notes.add("sent a text file as text");
-      const content = Buffer.from(bytes, "base64").toString();
+      const content = Buffer.from(String(bytes), "base64").toString();
       return { text: `<document name=${JSON.stringify(document.name)}>\n${content}\n</document>`, cache: block.cache };
     }
     if (refused) throw unsupported("messages", `this model takes no ${document.format} files`);

@@ -1,5 +1,7 @@
 import type { Capability } from "../../config/files/models.ts";
 import type { Block } from "../conversation.ts";
+import { BACKSLASH } from "../json-string.ts";
+import { headOf, type LongText } from "../raw-text.ts";
 
 /** What every repair needs to know about the model, and where it says what it did. */
 export interface RepairContext {
@@ -14,8 +16,13 @@ export interface RepairContext {
 export const USER_FILLER: Block = { text: "Continue." };
 export const ASSISTANT_FILLER: Block = { text: "Understood." };
 
-export function isBlank(text: string): boolean {
-  return text.charCodeAt(0) > 32 && text.charCodeAt(0) < 127 ? false : !/\S/.test(text);
+/** Neither white space, nor part of an escape that stands for it, nor half of a character. */
+const VISIBLE_IN_JSON = /[^\s\\fnrt\ufffd]/;
+
+export function isBlank(text: LongText): boolean {
+  const first = typeof text === "string" ? text.charCodeAt(0) : (text.bytes[0] as number);
+  if (first > 32 && first < 127 && first !== BACKSLASH) return false;
+  return !VISIBLE_IN_JSON.test(headOf(text, 32)) && !/\S/.test(String(text));
 }
 
 export function shortHash(text: string): string {

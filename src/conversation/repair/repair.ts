@@ -1,5 +1,6 @@
 import type { Block, Conversation, Message, Tool } from "../conversation.ts";
 import { unsupported } from "../errors.ts";
+import { type LongText, mayHold } from "../raw-text.ts";
 import type { MediaTally } from "../tokens.ts";
 import { BlockRepair } from "./blocks.ts";
 import type { RepairContext } from "./context.ts";
@@ -16,9 +17,13 @@ export interface Repaired {
   media: MediaTally;
 }
 
+const BILLING_LINE = "x-anthropic-billing-header:";
+
 /** Claude Code opens its system prompt with this line, which varies and so would spoil the cache. */
-export function isBillingLine(text: string | undefined): boolean {
-  return text?.startsWith("x-anthropic-billing-header:") === true && !text.trimEnd().includes("\n");
+export function isBillingLine(text: LongText | undefined): boolean {
+  if (text === undefined || !mayHold(text, BILLING_LINE)) return false;
+  const line = String(text).trimEnd();
+  return line.startsWith(BILLING_LINE) && !line.includes("\n");
 }
 
 /** The one deterministic pass that makes a conversation acceptable to Bedrock without losing content. */

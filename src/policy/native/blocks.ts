@@ -1,5 +1,6 @@
 import { isObject, type JsonObject } from "../../conversation/json.ts";
 import { isTextFormat, mediaFromBase64 } from "../../conversation/media.ts";
+import type { LongText } from "../../conversation/raw-text.ts";
 import { isBlank } from "../../conversation/repair/context.ts";
 import { NO_OUTPUT } from "../../conversation/repair/tool-turns.ts";
 import { LEGAL_TOOL_NAME, type NativeContext } from "./context.ts";
@@ -64,7 +65,7 @@ function fitBlock(block: NativeBlock, role: Role, context: NativeContext): Nativ
 function fitMedia(block: NativeBlock, { media, acceptsImages, capabilities }: NativeContext): NativeBlock | undefined {
   const source = (isObject(block.source) ? block.source : {}) as NativeSource;
   const { type, data, media_type, content } = source;
-  const asText = (text: string): NativeBlock => ({
+  const asText = (text: LongText): NativeBlock => ({
     ...block,
     source: { type: "text", media_type: "text/plain", data: text },
   });
@@ -80,7 +81,7 @@ function fitMedia(block: NativeBlock, { media, acceptsImages, capabilities }: Na
     name: block.title ?? undefined,
   });
   const bytes = (image ?? document)?.source.bytes ?? "";
-  if (document && isTextFormat(document.format)) return asText(Buffer.from(bytes, "base64").toString());
+  if (document && isTextFormat(document.format)) return asText(Buffer.from(String(bytes), "base64").toString());
   media.add(bytes);
   if (image && acceptsImages !== false)
     return { type: "image", source: { type: "base64", media_type: `image/${image.format}`, data: bytes } };

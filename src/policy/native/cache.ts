@@ -10,7 +10,7 @@ export function nativeCacheFormat(markers: Map<Marked, CacheTtl>): CacheFormat<N
   return {
     tokens(item: NativeItem): number {
       if (item.type === "image") return MEDIA_TOKENS;
-      return generousTokens((item as NativeBlock).text ?? JSON.stringify(item));
+      return generousTokens((item as NativeBlock).text ?? item);
     },
     clientMarker: (item) => markers.get(item),
     // A deferred tool is no part of the prefix.

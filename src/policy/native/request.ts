@@ -1,5 +1,6 @@
 import { type CacheTtl, type Conversation, cacheTtlOf } from "../../conversation/conversation.ts";
 import type { JsonObject } from "../../conversation/json.ts";
+import type { LongText } from "../../conversation/raw-text.ts";
 
 /** A request in Anthropic's format, checked, with all content as blocks. Nothing may change it once it is decoded. */
 export interface NativeRequest
@@ -41,7 +42,7 @@ export interface Marked {
 export interface NativeSource {
   type: string;
   media_type?: string | null;
-  data?: string | null;
+  data?: LongText | null;
   url?: string | null;
   content?: unknown;
 }
@@ -49,7 +50,7 @@ export interface NativeSource {
 /** One loose shape for all kinds of block. A tool result's `content` is always a list of them. */
 export interface NativeBlock extends Marked {
   type: string;
-  text?: string | null;
+  text?: LongText | null;
   source?: NativeSource | string | null;
   title?: string | null;
   id?: string | null;
@@ -66,7 +67,7 @@ export interface NativeBlock extends Marked {
 export interface NativeTool extends Marked {
   type?: string | null;
   name?: string | null;
-  description?: string | null;
+  description?: LongText | null;
   input_schema?: JsonObject | null;
   strict?: boolean | null;
   defer_loading?: boolean | null;

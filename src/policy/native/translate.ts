@@ -64,7 +64,7 @@ export function translateNative(request: NativeRequest, model: Model, config: Co
     if (!takesPrefill(model, reasoning, demand, request.jsonOutput)) return "no prefill here";
     // Prefill may not end in whitespace.
     const closing = last.content.at(-1) as NativeBlock;
-    closing.text = closing.text?.trimEnd();
+    closing.text = closing.text?.toString().trimEnd();
   }
 
   const format = nativeCacheFormat(context.markers);

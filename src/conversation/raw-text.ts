@@ -1,0 +1,48 @@
+import { BACKSLASH } from "./json-string.ts";
+
+/**
+ * A long string of a request, left in the JSON bytes that it came in. Most of an agent's request is text that the
+ * gateway only passes on, and decoding and encoding it would cost more than all the rest. Code that reads the text
+ * gets it from `String(text)`, a template or `join`.
+ */
+export class RawText {
+  /** Valid UTF-8, as `JSON.stringify` would write it between the quotes. It keeps the whole request alive. */
+  constructor(readonly bytes: Buffer) {}
+
+  /** In bytes: at least the number of characters, and at most three times it. */
+  get length(): number {
+    return this.bytes.length;
+  }
+
+  toString(): string {
+    const escaped = this.bytes.toString();
+    return this.bytes.includes(BACKSLASH) ? JSON.parse(`"${escaped}"`) : escaped;
+  }
+
+  toJSON(): string {
+    return this.toString();
+  }
+}
+
+export type LongText = string | RawText;
+
+export function isText(value: unknown): value is LongText {
+  return typeof value === "string" || value instanceof RawText;
+}
+
+/** False only if the text does not hold `word`, which must need no escape in JSON. */
+export function mayHold(text: LongText, word: string): boolean {
+  return (typeof text === "string" ? text : text.bytes).includes(word);
+}
+
+/** The start of a text, for a quick look. That of a RawText keeps its escapes, and may end in half a character. */
+export function headOf(text: LongText, length: number): string {
+  return typeof text === "string" ? text.slice(0, length) : text.bytes.toString("utf8", 0, length);
+}
+
+/** While JSON is parsed or written, a short string takes the place of each RawText. No client can guess how it opens. */
+export const STAND_IN_MARK = `~${crypto.getRandomValues(Buffer.alloc(12)).toString("base64url")}`;
+
+export function standIn(index: number): string {
+  return STAND_IN_MARK + index;
+}
