@@ -13,8 +13,11 @@ import type { UpstreamCall } from "./lane.ts";
 export interface ReplyStream {
   /** The gateway's guess, for an API that must report usage before Bedrock does. */
   readonly inputTokens: number;
-  /** The events of the next network chunk that has any. It never rejects: the last batch ends in `finish` or `failure`. */
-  read(): Promise<ReplyEvent[]>;
+  /**
+   * The events of the next network chunk that has any; without a promise if they are here, as the first always are.
+   * It never rejects: the last batch ends in `finish` or `failure`.
+   */
+  read(): ReplyEvent[] | Promise<ReplyEvent[]>;
 }
 
 interface BodyReader {
@@ -47,11 +50,26 @@ export class Attempt implements ReplyStream {
     this.inputTokens = call.inputTokens;
     this.exchange.onCancel(this.#fail.bind(this));
     if (!this.#closed) await this.#send(call, transport, region);
-    const first = this.#batch[0] ?? (await this.#peek());
-    if (first.type === "failure") throw first.error;
+    if (this.#batch.length === 0) {
+      const batch = await this.#readOn();
+      // A cancellation may have added its failure meanwhile.
+      this.#batch = this.#batch.length === 0 ? batch : batch.concat(this.#batch);
+    }
+    const [first] = this.#batch;
+    if (first?.type === "failure") throw first.error;
   }
 
-  async read(): Promise<ReplyEvent[]> {
+  read(): ReplyEvent[] | Promise<ReplyEvent[]> {
+    return this.#batch.length > 0 ? this.#take() : this.#readOn();
+  }
+
+  #take(): ReplyEvent[] {
+    const batch = this.#batch;
+    this.#batch = [];
+    return batch;
+  }
+
+  async #readOn(): Promise<ReplyEvent[]> {
     while (this.#batch.length === 0) {
       try {
         this.#awaitsChunk = true;
@@ -64,16 +82,7 @@ export class Attempt implements ReplyStream {
         this.#fail(connectionError(thrown));
       }
     }
-    const batch = this.#batch;
-    this.#batch = [];
-    return batch;
-  }
-
-  async #peek(): Promise<ReplyEvent> {
-    const batch = await this.read();
-    // A cancellation may have added its failure meanwhile.
-    this.#batch = this.#batch.length === 0 ? batch : batch.concat(this.#batch);
-    return batch[0] as ReplyEvent;
+    return this.#take();
   }
 
   async #send(call: UpstreamCall, transport: Transport, region: string): Promise<void> {
@@ -86,7 +95,7 @@ export class Attempt implements ReplyStream {
       this.#awaitsChunk = true;
       this.#deadline = setTimeout(this.#onIdle.bind(this), this.config.settings.AWS_READ_TIMEOUT_SECS * 1000);
       if (!response.ok) throw await errorFromResponse(response);
-      this.#reader = call.read(this.#sink, response.headers);
+      this.#reader = call.read(this.#sink, response);
       if (call.streamed && response.body) this.#body = response.body.getReader();
       else {
         this.#reader.push(asBuffer(await response.bytes()));

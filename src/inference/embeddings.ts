@@ -81,10 +81,10 @@ function batchCall(
     streamed: false,
     inputTokens: tokensOf(batch),
     maxTokens: 0,
-    read: (sink, replyHeaders) => ({
+    read: (sink, reply) => ({
       push(chunk: Buffer): void {
         vectorsIn(chunk, format, batch.length).forEach(keep);
-        sink({ type: "finish", reason: "complete", usage: embeddingUsage(chunk, replyHeaders, format) });
+        sink({ type: "finish", reason: "complete", usage: embeddingUsage(chunk, reply.headers, format) });
       },
       end(): void {},
     }),

@@ -35,6 +35,8 @@ export class Exchange {
   readonly startedAt = performance.now();
   caller = ANONYMOUS;
   streamed = false;
+  /** While it is open: its place among the open requests, and the bytes of request that it holds. */
+  admission: { index: number; heldBytes: number } | undefined;
   /** The model and region of the latest call to Bedrock. */
   model: Model | undefined;
   region: string | undefined;

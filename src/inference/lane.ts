@@ -16,7 +16,7 @@ export interface UpstreamCall extends Estimate {
   /** Whether Bedrock's reply is read as it arrives, rather than whole. */
   streamed: boolean;
   /** The reader must emit a `finish` or `failure` by the time that its `end` returns. */
-  read(sink: ReplySink, headers: Headers): ReplyReader;
+  read(sink: ReplySink, reply: Pick<Response, "headers">): ReplyReader;
   /** It changes the price. */
   serviceTier?: string;
   /** Text that every request of one conversation shares, to keep it in one region. Asked for only with several. */

@@ -23,7 +23,7 @@ export interface StreamEncoder {
 export class EventStream {
   /** Rejects if the call fails before any output. */
   readonly opened: Promise<ReplyStream>;
-  #hasOutput = false;
+  #reply: ReplyStream | undefined;
   #isStalled = false;
   #heartbeat: Timer | undefined;
 
@@ -34,7 +34,7 @@ export class EventStream {
     private readonly settings: Settings,
   ) {
     this.opened = opening.then((reply) => {
-      this.#hasOutput = true;
+      this.#reply = reply;
       exchange.markFirstOutput();
       encoder.begin?.(reply);
       return reply;
@@ -45,11 +45,13 @@ export class EventStream {
     this.#heartbeat = setInterval(this.#beat.bind(this, controller), this.settings.HEARTBEAT_SECS * 1000);
     try {
       // Headers leave only with the first bytes.
-      if (!this.#hasOutput) this.#beat(controller);
-      const reply = await this.opened.catch(failedReply);
+      if (!this.#reply) this.#beat(controller);
+      // Only what is written before the first `await` shares a system call with them. Later, Bun sends them piecemeal.
+      const reply = this.#reply ?? (await this.opened.catch(failedReply));
       let last: Finish | Failure | undefined;
       while (!last) {
-        const batch = await reply.read();
+        const next = reply.read();
+        const batch = Array.isArray(next) ? next : await next;
         last = lastOf(batch);
         const awaitsStore = last?.type === "finish" && this.encoder.beforeFinish;
         if (awaitsStore) batch.pop();
@@ -116,7 +118,7 @@ function lastOf(batch: ReplyEvent[]): Finish | Failure | undefined {
 }
 
 function failedReply(thrown: unknown): Pick<ReplyStream, "read"> {
-  return { read: async () => [{ type: "failure", error: asGatewayError(thrown) }] };
+  return { read: () => [{ type: "failure", error: asGatewayError(thrown) }] };
 }
 
 export function clientClosed(): GatewayError {

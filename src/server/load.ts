@@ -4,42 +4,49 @@ import type { Exchange, ExchangeObserver } from "../inference/exchange.ts";
 
 /** What is in flight, and the limits on it. */
 export class Load implements ExchangeObserver {
-  /** Each open exchange, with the bytes of request that it holds. */
-  readonly #open = new Map<Exchange, number>();
+  /** Not a Map: one that is added to and deleted from this often keeps past entries alive until a full collection. */
+  readonly #open: Exchange[] = [];
   #bufferedBytes = 0;
   draining = false;
 
   constructor(private readonly settings: Settings) {}
 
   get openCount(): number {
-    return this.#open.size;
+    return this.#open.length;
   }
 
   get exchanges(): Exchange[] {
-    return [...this.#open.keys()];
+    return [...this.#open];
   }
 
   admit(exchange: Exchange): void {
-    if (this.#open.size >= this.settings.MAX_CONCURRENT_REQUESTS) throw overloaded("MAX_CONCURRENT_REQUESTS");
-    this.#open.set(exchange, 0);
+    if (this.#open.length >= this.settings.MAX_CONCURRENT_REQUESTS) throw overloaded("MAX_CONCURRENT_REQUESTS");
+    exchange.admission = { index: this.#open.push(exchange) - 1, heldBytes: 0 };
   }
 
-  readonly hold = (exchange: Exchange, bytes: number): void => {
-    const held = this.#open.get(exchange);
-    if (held === undefined) return;
+  readonly hold = ({ admission }: Exchange, bytes: number): void => {
+    if (!admission) return;
     if (this.#bufferedBytes + bytes > this.settings.MAX_BUFFERED_MB * 2 ** 20) throw overloaded("MAX_BUFFERED_MB");
     this.#bufferedBytes += bytes;
-    this.#open.set(exchange, held + bytes);
+    admission.heldBytes += bytes;
   };
 
   /** Once output has left there is no retry, so the request is let go. */
-  firstOutput(exchange: Exchange): void {
-    this.hold(exchange, -(this.#open.get(exchange) ?? 0));
+  firstOutput({ admission }: Exchange): void {
+    if (!admission) return;
+    this.#bufferedBytes -= admission.heldBytes;
+    admission.heldBytes = 0;
   }
 
   ended(exchange: Exchange): void {
-    this.#bufferedBytes -= this.#open.get(exchange) ?? 0;
-    this.#open.delete(exchange);
+    const { admission } = exchange;
+    if (!admission) return;
+    this.#bufferedBytes -= admission.heldBytes;
+    exchange.admission = undefined;
+    const last = this.#open.pop() as Exchange;
+    if (!last.admission) return;
+    last.admission.index = admission.index;
+    this.#open[admission.index] = last;
   }
 }
 
