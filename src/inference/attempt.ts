@@ -9,19 +9,24 @@ import { estimatedUsage, UNREPORTED_USAGE, type Usage } from "../conversation/us
 import type { Exchange } from "./exchange.ts";
 import type { UpstreamCall } from "./lane.ts";
 
+/** Takes the events of one network chunk. Reading waits for a promise that it returns, which holds Bedrock back. */
+export type BatchSink = (batch: ReplyEvent[]) => Promise<unknown> | undefined;
+
 /** A reply that has begun. */
 export interface ReplyStream {
   /** The gateway's guess, for an API that must report usage before Bedrock does. */
   readonly inputTokens: number;
-  /**
-   * The events of the next network chunk that has any; without a promise if they are here, as the first always are.
-   * It never rejects: the last batch ends in `finish` or `failure`.
-   */
-  read(): ReplyEvent[] | Promise<ReplyEvent[]>;
+  /** Gives `sink` the first batch before it returns. The last ends in `finish` or `failure`; only `sink` can make it reject. */
+  pipe(sink: BatchSink): Promise<void>;
+}
+
+interface Chunk {
+  done: boolean;
+  value?: Uint8Array;
 }
 
 interface BodyReader {
-  read(): Promise<{ done: boolean; value?: Uint8Array }>;
+  read(): Promise<Chunk>;
 }
 
 /** One call to Bedrock: its deadlines, its cancellation and its usage, however it ends. */
@@ -49,60 +54,59 @@ export class Attempt implements ReplyStream {
   async open(call: UpstreamCall, transport: Transport, region: string): Promise<void> {
     this.inputTokens = call.inputTokens;
     this.exchange.onCancel(this.#fail.bind(this));
-    if (!this.#closed) await this.#send(call, transport, region);
-    if (this.#batch.length === 0) {
-      const batch = await this.#readOn();
-      // A cancellation may have added its failure meanwhile.
-      this.#batch = this.#batch.length === 0 ? batch : batch.concat(this.#batch);
+    try {
+      if (!this.#closed) await this.#send(call, transport, region);
+      while (this.#batch.length === 0) this.#onChunk(await this.#nextChunk());
+    } catch (thrown) {
+      this.#fail(connectionError(thrown));
     }
     const [first] = this.#batch;
     if (first?.type === "failure") throw first.error;
   }
 
-  read(): ReplyEvent[] | Promise<ReplyEvent[]> {
-    return this.#batch.length > 0 ? this.#take() : this.#readOn();
-  }
-
-  #take(): ReplyEvent[] {
-    const batch = this.#batch;
-    this.#batch = [];
-    return batch;
-  }
-
-  async #readOn(): Promise<ReplyEvent[]> {
-    while (this.#batch.length === 0) {
-      try {
-        this.#awaitsChunk = true;
-        this.#deadline?.refresh();
-        const { value } = await (this.#body as BodyReader).read();
-        this.#awaitsChunk = false;
-        if (value) this.#reader?.push(asBuffer(value));
-        else this.#endOfBody();
-      } catch (thrown) {
-        this.#fail(connectionError(thrown));
+  async pipe(sink: BatchSink): Promise<void> {
+    for (let isOver = false; !isOver; ) {
+      while (this.#batch.length === 0) {
+        try {
+          this.#onChunk(await this.#nextChunk());
+        } catch (thrown) {
+          this.#fail(connectionError(thrown));
+        }
       }
+      const batch = this.#batch;
+      this.#batch = [];
+      isOver = this.#closed;
+      const behind = sink(batch);
+      if (behind) await behind;
     }
-    return this.#take();
+  }
+
+  #nextChunk(): Promise<Chunk> {
+    this.#awaitsChunk = true;
+    this.#deadline?.refresh();
+    return (this.#body as BodyReader).read();
+  }
+
+  #onChunk({ value }: Chunk): void {
+    this.#awaitsChunk = false;
+    if (value) this.#reader?.push(asBuffer(value));
+    else this.#endOfBody();
   }
 
   async #send(call: UpstreamCall, transport: Transport, region: string): Promise<void> {
-    try {
-      this.#awaitHeaders(transport, call.request.service, region);
-      this.#sent = true;
-      const response = await transport.send(call.request, region, this.#abort.signal);
-      if (this.#closed) return;
-      clearTimeout(this.#deadline);
-      this.#awaitsChunk = true;
-      this.#deadline = setTimeout(this.#onIdle.bind(this), this.config.settings.AWS_READ_TIMEOUT_SECS * 1000);
-      if (!response.ok) throw await errorFromResponse(response);
-      this.#reader = call.read(this.#sink, response);
-      if (call.streamed && response.body) this.#body = response.body.getReader();
-      else {
-        this.#reader.push(asBuffer(await response.bytes()));
-        this.#endOfBody();
-      }
-    } catch (thrown) {
-      this.#fail(connectionError(thrown));
+    this.#awaitHeaders(transport, call.request.service, region);
+    this.#sent = true;
+    const response = await transport.send(call.request, region, this.#abort.signal);
+    if (this.#closed) return;
+    clearTimeout(this.#deadline);
+    this.#awaitsChunk = true;
+    this.#deadline = setTimeout(this.#onIdle.bind(this), this.config.settings.AWS_READ_TIMEOUT_SECS * 1000);
+    if (!response.ok) throw await errorFromResponse(response);
+    this.#reader = call.read(this.#sink, response);
+    if (call.streamed && response.body) this.#body = response.body.getReader();
+    else {
+      this.#reader.push(asBuffer(await response.bytes()));
+      this.#endOfBody();
     }
   }
 

@@ -131,12 +131,12 @@ export class Inference {
 
 async function fold(stream: ReplyStream): Promise<Reply> {
   const folder = new ReplyFolder();
-  for (;;) {
-    for (const event of await stream.read()) {
-      const reply = folder.add(event);
-      if (reply) return reply;
-    }
-  }
+  let reply: Reply | undefined;
+  await stream.pipe((batch) => {
+    for (const event of batch) reply = folder.add(event);
+    return undefined;
+  });
+  return reply as Reply;
 }
 
 /** A region may lack the model, be denied by a policy, or not be enabled for the account, while another serves. */

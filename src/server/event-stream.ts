@@ -48,28 +48,32 @@ export class EventStream {
       if (!this.#reply) this.#beat(controller);
       // Only what is written before the first `await` shares a system call with them. Later, Bun sends them piecemeal.
       const reply = this.#reply ?? (await this.opened.catch(failedReply));
-      let last: Finish | Failure | undefined;
-      while (!last) {
-        const next = reply.read();
-        const batch = Array.isArray(next) ? next : await next;
-        last = lastOf(batch);
-        const awaitsStore = last?.type === "finish" && this.encoder.beforeFinish;
-        if (awaitsStore) batch.pop();
-        const draining = this.#write(batch, controller);
-        if (draining) await draining;
-        if (awaitsStore) {
-          last = await this.#confirmed(last as Finish);
-          await this.#write([last], controller);
-        }
-      }
-      this.exchange.end(last.type === "failure" ? last.error : undefined);
-      controller.close();
+      await reply.pipe((batch) => this.#forward(batch, controller));
     } catch (thrown) {
       this.exchange.end(asGatewayError(thrown));
       await cutOff();
     } finally {
       clearInterval(this.#heartbeat);
     }
+  }
+
+  #forward(batch: ReplyEvent[], controller: ReadableStreamDirectController): Promise<unknown> | undefined {
+    const last = batch[batch.length - 1];
+    if (last?.type === "finish" || last?.type === "failure") return this.#end(batch, last, controller);
+    return this.#write(batch, controller);
+  }
+
+  async #end(batch: ReplyEvent[], given: Finish | Failure, controller: ReadableStreamDirectController): Promise<void> {
+    let [rest, last] = [batch, given];
+    if (given.type === "finish" && this.encoder.beforeFinish) {
+      await this.#write(batch.slice(0, -1), controller);
+      last = await this.#confirmed(given);
+      rest = [last];
+    }
+    const draining = this.#write(rest, controller);
+    if (draining) await draining;
+    this.exchange.end(last.type === "failure" ? last.error : undefined);
+    controller.close();
   }
 
   #beat(controller: ReadableStreamDirectController): void {
@@ -79,7 +83,7 @@ export class EventStream {
     controller.write(out.view());
   }
 
-  /** Returns a promise if the client is behind. Reading waits for it, which holds Bedrock back. */
+  /** Returns a promise if the client is behind. */
   #write(batch: ReplyEvent[], controller: ReadableStreamDirectController): Promise<unknown> | undefined {
     const out = ByteWriter.scratch();
     for (const event of batch) this.encoder.write(event, out);
@@ -112,13 +116,8 @@ export class EventStream {
   }
 }
 
-function lastOf(batch: ReplyEvent[]): Finish | Failure | undefined {
-  const last = batch[batch.length - 1];
-  return last?.type === "finish" || last?.type === "failure" ? last : undefined;
-}
-
-function failedReply(thrown: unknown): Pick<ReplyStream, "read"> {
-  return { read: () => [{ type: "failure", error: asGatewayError(thrown) }] };
+function failedReply(thrown: unknown): Pick<ReplyStream, "pipe"> {
+  return { pipe: async (sink) => void (await sink([{ type: "failure", error: asGatewayError(thrown) }])) };
 }
 
 export function clientClosed(): GatewayError {
