@@ -20,7 +20,8 @@ type Reader = new (sink: ReplySink) => ReplyReader;
 function eventsOf(Reader: Reader, { body }: Take): ReplyEvent[] {
   const events: ReplyEvent[] = [];
   const reader = new Reader((event) => events.push(event));
-  reader.push(body);
+  // A reader may write into its chunk.
+  reader.push(Buffer.from(body));
   reader.end();
   return events;
 }

@@ -94,7 +94,7 @@ export class NativeItems implements ItemReader {
   constructor(private readonly sink: ReplySink) {}
 
   delta(name: string, delta: Delta, data: Buffer): void {
-    const from = data.lastIndexOf(SEQUENCE_KEY);
+    const from = data.indexOf(SEQUENCE_KEY, delta.end);
     const to = data.indexOf(0x2c, from + 1);
     // The bytes belong to this event alone, so the gap is closed in place.
     const closed = from < 0 ? data : data.copyWithin(from, to).subarray(0, data.length - (to - from));

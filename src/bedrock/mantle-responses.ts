@@ -47,7 +47,9 @@ export interface ItemReader {
   beforeFinish?(): void;
 }
 
-/** Mantle sorts its keys, so a delta ends in its type. */
+/** Mantle sorts its keys, so an event ends in its type. */
+const tailOf = (type: string): Buffer => Buffer.from(`,"type":"${type}"}`);
+
 const USUAL_DELTAS = [
   "output_text",
   "function_call_arguments",
@@ -56,7 +58,9 @@ const USUAL_DELTAS = [
   "custom_tool_call_input",
 ]
   .map((name) => `response.${name}.delta`)
-  .map((type) => ({ type, tail: Buffer.from(`,"type":"${type}"}`) }));
+  .map((type) => ({ type, tail: tailOf(type) }));
+/** These repeat the request's tools and instructions, and say nothing new. */
+const OPENING_TAILS = ["created", "in_progress"].map((name) => tailOf(`response.${name}`));
 const DELTA_KEY = Buffer.from('"delta":"');
 const CLOSING_EVENTS = ["response.completed", "response.incomplete", "response.failed"];
 const EVENT_NAME = /^response\.[\w.]+$/;
@@ -79,7 +83,7 @@ export function mantleResponsesReader(items: ItemReader, sink: ReplySink, stream
     };
   }
   return new SseData((data) => {
-    if (spliceDelta(data, items)) return;
+    if (spliceDelta(data, items) || OPENING_TAILS.some((tail) => endsWith(data, tail))) return;
     const text = data.toString();
     if (text === "[DONE]") return;
     const event = parseReplyJson<MantleEvent>(text);

@@ -1,8 +1,8 @@
 import type { NativeEvent, ReplySink } from "../conversation/events.ts";
 import type { Usage } from "../conversation/usage.ts";
-import { BytePattern } from "./byte-pattern.ts";
 import { bedrockError, brokenReply } from "./errors.ts";
 import { FrameDecoder } from "./frames.ts";
+import { UsualDeltas } from "./messages-deltas.ts";
 import { type GuardrailVerdict, guardrailIntervened } from "./messages-reply.ts";
 import { type MessagesUsage, NO_TOKENS, usageOfMessages } from "./messages-usage.ts";
 import { parseReplyJson, type ReplyReader } from "./reader.ts";
@@ -16,9 +16,6 @@ interface StreamEvent extends GuardrailVerdict {
 }
 
 const DELTA = "content_block_delta";
-const PAYLOAD_HEAD = '{"bytes":"';
-/** These 30 bytes make whole base64 groups, so a delta is known before it is decoded. */
-const USUAL_DELTA = new BytePattern(PAYLOAD_HEAD + btoa(`{"type":"${DELTA}",`));
 /** What surrounds the text of a usual delta. */
 const DELTA_OVERHEAD = JSON.stringify({ type: DELTA, index: 0, delta: { type: "text_delta", text: "" } }).length;
 
@@ -28,7 +25,10 @@ const ERROR_STATUSES = new Map([
   ["overloaded_error", 529],
 ]);
 
-/** Reads InvokeModel's stream in the Messages format. Each frame holds one event in base64; deltas are never parsed. */
+/**
+ * Reads InvokeModel's stream in the Messages format. Each frame holds one event in base64. A block's first delta is
+ * parsed and forwarded; those that open like it pass as views of their text.
+ */
 export class MessagesStreamReader implements ReplyReader {
   readonly #frames = new FrameDecoder((type, bytes, start, end, words) =>
     this.#onFrame(type, bytes, start, end, words),
@@ -37,8 +37,7 @@ export class MessagesStreamReader implements ReplyReader {
   #held: NativeEvent | undefined;
   /** `message_delta` waits for `message_stop`, which may bring the guardrail's verdict, or never come. */
   #ending: StreamEvent | undefined;
-  /** The chunk being read, as text: one conversion serves all its frames. */
-  #source: { bytes: Buffer; text: string } | undefined;
+  #deltas: UsualDeltas | undefined;
   #started = false;
   #intervened = false;
   #usage: MessagesUsage | undefined;
@@ -47,7 +46,6 @@ export class MessagesStreamReader implements ReplyReader {
 
   push(chunk: Buffer): void {
     this.#frames.push(chunk);
-    this.#source = undefined;
   }
 
   end(): void {
@@ -60,25 +58,9 @@ export class MessagesStreamReader implements ReplyReader {
 
   #onFrame(type: string, bytes: Buffer, start: number, end: number, words: DataView): void {
     if (type !== "chunk") return;
-    const isUsual = this.#started && USUAL_DELTA.isWithin(words, start, end);
-    const delta = isUsual && this.#decodeString(bytes, start + PAYLOAD_HEAD.length);
-    if (delta) {
-      this.#forward(DELTA, delta);
-      return;
-    }
-    const payload = parseReplyJson<{ bytes?: string }>(bytes.toString("utf8", start, end));
-    this.#onEvent(parseReplyJson<StreamEvent>(Buffer.from(String(payload.bytes), "base64").toString()));
-  }
-
-  /** Undefined if the JSON string at `from` has escapes, and so must be parsed. */
-  #decodeString(bytes: Buffer, from: number): Uint8Array | undefined {
-    if (this.#source?.bytes !== bytes) this.#source = { bytes, text: bytes.toString("latin1") };
-    const { text } = this.#source;
-    try {
-      return Uint8Array.fromBase64(text.slice(from, text.indexOf('"', from)));
-    } catch {
-      return undefined;
-    }
+    const usual = this.#deltas?.read(bytes, start, end, words);
+    if (typeof usual === "object") this.sink(usual);
+    else this.#onEvent(parseReplyJson<StreamEvent>(usual ?? eventIn(bytes.toString("utf8", start, end))));
   }
 
   #onEvent(event: StreamEvent): void {
@@ -99,7 +81,7 @@ export class MessagesStreamReader implements ReplyReader {
       this.#count(event.usage);
       this.#ending = { ...this.#ending, ...event, delta: delta?.stop_reason ? delta : this.#ending?.delta };
     } else if (type === "message_stop") this.#stop(event);
-    else this.#forward(type as string, Buffer.from(JSON.stringify(event)));
+    else this.#forward(type as string, event);
   }
 
   #stop(stop: StreamEvent): void {
@@ -107,8 +89,8 @@ export class MessagesStreamReader implements ReplyReader {
     const reason = this.#intervened ? "guardrail_intervened" : ending.delta?.stop_reason;
     if (!reason) throw brokenReply("ended before it was complete");
     if (reason === "guardrail_intervened") ending.delta = { ...ending.delta, stop_reason: "refusal" };
-    this.#forward("message_delta", Buffer.from(JSON.stringify(ending)));
-    this.#forward("message_stop", Buffer.from(JSON.stringify(stop)));
+    this.#forward("message_delta", ending);
+    this.#forward("message_stop", stop);
     this.sink({ type: "finish", reason, usage: usageOfMessages(this.#usage) });
   }
 
@@ -118,10 +100,17 @@ export class MessagesStreamReader implements ReplyReader {
     this.#usage = { ...this.#usage, ...Object.fromEntries(Object.entries(usage).filter(([, n]) => n !== null)) };
   }
 
-  #forward(name: string, data: Uint8Array): void {
+  #forward(name: string, event: StreamEvent): void {
     if (this.#held) this.sink(this.#held);
     this.#held = undefined;
+    const json = JSON.stringify(event);
+    const data = Buffer.from(json);
     const outputBytes = name === DELTA ? Math.max(1, data.length - DELTA_OVERHEAD) : 0;
-    this.sink({ type: "native", name, data, outputBytes });
+    this.#deltas = UsualDeltas.like(json);
+    this.sink({ type: "native", name, data, outputBytes, deltaOpening: this.#deltas?.opening });
   }
+}
+
+function eventIn(payload: string): string {
+  return Buffer.from(String(parseReplyJson(payload).bytes), "base64").toString();
 }

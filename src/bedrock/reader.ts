@@ -4,7 +4,7 @@ import { brokenReply } from "./errors.ts";
 
 /** Turns the bytes of one upstream reply into events. Either method may throw a GatewayError. */
 export interface ReplyReader {
-  /** An unstreamed reply arrives as one chunk. The chunk is never reused, so events may keep views of it. */
+  /** An unstreamed reply arrives as one chunk. It is never reused: the reader may write into it, and events may view it. */
   push(chunk: Buffer): void;
   end(): void;
   /** For a reply that is cut off: the counts that the upstream sent early, marked as estimated. */

@@ -40,6 +40,8 @@ export interface NativeEvent {
   data: Uint8Array;
   /** How much generated text it carries, for estimating the usage of a call that is cut off. */
   outputBytes?: number;
+  /** On a Messages delta: the JSON that comes before the text of each plain `delta` until the next native event. */
+  deltaOpening?: string;
 }
 
 export interface Finish {

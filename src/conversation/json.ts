@@ -20,7 +20,6 @@ export function nestsTooDeep(value: unknown, depthLeft = MAX_JSON_DEPTH): boolea
   return false;
 }
 
-const LONG_INTEGER = /[:,[]\s*-?\d{16,}\s*[,\]}]/;
 const { rawJSON } = JSON as unknown as { rawJSON(source: string): unknown };
 
 /** Whether `JSON.parse` may have rounded an integer somewhere in a value. */
@@ -37,7 +36,8 @@ function keepDigits(_key: string, value: unknown, context?: { source?: string })
 
 /** Parses JSON that will be written out again, such as tool arguments, so that a 64-bit id keeps its digits. */
 export function parseExact(text: string): unknown {
-  return LONG_INTEGER.test(text) ? JSON.parse(text, keepDigits) : JSON.parse(text);
+  const value = JSON.parse(text);
+  return holdsRoundedInteger(value) ? JSON.parse(text, keepDigits) : value;
 }
 
 /** Undefined for text that is not JSON, or nests too deep to be written out again. */

@@ -30,6 +30,11 @@ export function isText(value: unknown): value is LongText {
   return typeof value === "string" || value instanceof RawText;
 }
 
+/** A text that stands alone stays unread. */
+export function joinTexts(parts: { text?: LongText | null }[], separator: string): LongText {
+  return parts.length === 1 ? (parts[0]?.text ?? "") : parts.map(({ text }) => text).join(separator);
+}
+
 /** False only if the text does not hold `word`, which must need no escape in JSON. */
 export function mayHold(text: LongText, word: string): boolean {
   return (typeof text === "string" ? text : text.bytes).includes(word);

@@ -3,6 +3,7 @@ import type { Block, Conversation, JsonOutput, Media, Message, Tool } from "../c
 import { unsupported } from "../conversation/errors.ts";
 import { isObject, type JsonObject } from "../conversation/json.ts";
 import { toGrammar } from "../conversation/json-schema.ts";
+import { joinTexts } from "../conversation/raw-text.ts";
 import { USER_FILLER } from "../conversation/repair/context.ts";
 import { repair } from "../conversation/repair/repair.ts";
 import { type Model, withFacts } from "../models/model.ts";
@@ -42,7 +43,7 @@ export function responsesPrompt(
   const hasTools = tools.length > 0;
   const stops = stop?.filter(Boolean);
   const fields = {
-    instructions: system.map(({ text }) => text).join("\n\n") || undefined,
+    instructions: joinTexts(system, "\n\n") || undefined,
     input,
     tools: hasTools ? tools.map(functionOf) : undefined,
     tool_choice: forced ? { type: "function", name: forced } : hasTools ? conversation.toolChoice : undefined,
@@ -67,7 +68,7 @@ function itemsOf({ role, content }: Message, seenReasoning: Set<unknown>): objec
       const { toolUseId: call_id, name, input } = toolUse;
       items.push({ type: "function_call", call_id, name, arguments: JSON.stringify(input) });
     } else if (toolResult) {
-      const output = toolResult.content.map(({ text }) => text).join("\n");
+      const output = joinTexts(toolResult.content, "\n");
       items.push({ type: "function_call_output", call_id: toolResult.toolUseId, output });
     } else if (reasoningContent) {
       const item = reasoningItemOf(reasoningContent.reasoningText?.signature);

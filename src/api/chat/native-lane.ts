@@ -2,7 +2,7 @@ import type { Config } from "../../config/config.ts";
 import type { ByteWriter } from "../../conversation/byte-writer.ts";
 import type { Conversation } from "../../conversation/conversation.ts";
 import type { ReplyEvent } from "../../conversation/events.ts";
-import { isText } from "../../conversation/raw-text.ts";
+import { isText, joinTexts } from "../../conversation/raw-text.ts";
 import type { Lane } from "../../inference/lane.ts";
 import { mantleSettings, nativeChatCall, usesMantle } from "../../inference/mantle-lane.ts";
 import type { StreamEncoder } from "../../server/event-stream.ts";
@@ -54,7 +54,7 @@ function isPlainChat(body: ChatRequest): boolean {
 function nativeMessage({ role, content, name, tool_call_id, tool_calls }: ChatMessage): object {
   return {
     role,
-    content: Array.isArray(content) ? content.map((part) => (part as Part).text).join("\n") : content,
+    content: Array.isArray(content) ? joinTexts(content as Part[], "\n") : content,
     name: name ?? undefined,
     tool_call_id: tool_call_id ? plainId(tool_call_id) : undefined,
     tool_calls: tool_calls?.length

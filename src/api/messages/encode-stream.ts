@@ -9,7 +9,7 @@ import { messageEnding, messageHead, messageUsage, type ReplyShape } from "./rep
 import { clientToolId } from "./tool-id.ts";
 
 const DELTA = "content_block_delta";
-const DELTA_HEAD = Buffer.from(`event: ${DELTA}\ndata: `);
+const DELTA_HEAD = `event: ${DELTA}\ndata: `;
 const DELTA_END = Buffer.from('"}}\n\n');
 const EVENT_END = Buffer.from("\n\n");
 
@@ -46,9 +46,9 @@ export class MessagesStreamEncoder implements StreamEncoder {
     else if (event.type === "failure") writeEvent("error", streamError(event.error), out);
   }
 
-  #forward({ name, data }: NativeEvent, out: ByteWriter): void {
-    if (name === DELTA) out.bytes(DELTA_HEAD);
-    else out.text(`event: ${name}\ndata: `);
+  #forward({ name, data, deltaOpening }: NativeEvent, out: ByteWriter): void {
+    if (deltaOpening) this.#prefix = Buffer.from(DELTA_HEAD + deltaOpening);
+    out.text(`event: ${name}\ndata: `);
     out.bytes(data);
     out.bytes(EVENT_END);
     this.#isNative = true;

@@ -4,7 +4,7 @@ const EVENT_END = "}\n\n";
 
 /** By the number of digits. Every stream writes its digits into the same one, just before copying it out. */
 function endings(lead: string): Buffer[] {
-  return Array.from({ length: 17 }, (_, digits) =>
+  return Array.from({ length: 11 }, (_, digits) =>
     Buffer.from(`${lead},"sequence_number":${"0".repeat(digits)}${EVENT_END}`),
   );
 }
@@ -48,7 +48,7 @@ export class EventWriter {
     let rest = this.#sequence++;
     do {
       ending[--at] = 0x30 + (rest % 10);
-      rest = Math.floor(rest / 10);
+      rest = (rest / 10) | 0;
     } while (rest > 0);
     out.bytes(ending);
   }

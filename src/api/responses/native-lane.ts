@@ -1,5 +1,6 @@
 import type { Config } from "../../config/config.ts";
 import type { Conversation } from "../../conversation/conversation.ts";
+import { joinTexts } from "../../conversation/raw-text.ts";
 import type { Lane } from "../../inference/lane.ts";
 import { mantleSettings, nativeResponsesCall, usesMantle } from "../../inference/mantle-lane.ts";
 import { isOwnReasoning } from "./carriers.ts";
@@ -78,8 +79,8 @@ function nativeInput(items: Item[]): Item[] {
     }
     if (isMessage(item) && item.role === "assistant") {
       // Mantle takes an assistant's text only as a string.
-      const content = decodeContent(item.content, "input").map(({ text }) => text);
-      return { role: "assistant", content: content.join(""), phase: item.phase ?? undefined };
+      const content = joinTexts(decodeContent(item.content, "input"), "");
+      return { role: "assistant", content, phase: item.phase ?? undefined };
     }
     // The OpenAI SDK adds `parsed_arguments` to the calls that it hands out.
     const { parsed_arguments, ...sent } = item as Item & { parsed_arguments?: unknown };
