@@ -25,21 +25,29 @@ export const MIN_RAW_BYTES = 256;
 const COLON = 0x3a;
 const SPACE = 0x20;
 
-/** Where the long plain values of a JSON text begin and end, inside their quotes. */
+/**
+ * Where the long plain values of a JSON text begin and end, inside their quotes. A body that is mostly something else,
+ * such as short turns or `\u` escapes, would not repay the search, which then ends early.
+ */
 function findLongValues(json: Buffer): number[] {
   const words = viewOf(json);
   const bounds: number[] = [];
+  const leastGain = json.length >> 2;
+  let found = 0;
   for (let at = 0; at < json.length; at++) {
     if (json[at] !== QUOTE) continue;
-    const start = at;
-    at = plainRunEnd(words, at + 1, json.length);
+    if (at > 2 * found + leastGain) break;
+    const start = at + 1;
+    at = plainRunEnd(words, start, json.length);
     if (at === json.length || json[at] !== QUOTE) {
       at = uncheckedClosingQuote(json, at);
       if (at < 0) break;
-    } else if (at - start > MIN_RAW_BYTES && json[json[start - 1] === SPACE ? start - 2 : start - 1] === COLON)
-      bounds.push(start + 1, at);
+    } else if (at - start >= MIN_RAW_BYTES && json[json[start - 2] === SPACE ? start - 3 : start - 2] === COLON) {
+      bounds.push(start, at);
+      found += at - start;
+    }
   }
-  return bounds;
+  return found < leastGain ? [] : bounds;
 }
 
 /**

@@ -8,8 +8,9 @@ import { PROMPT_TEXT } from "../../src/api/text-places.ts";
 import { JsonBody } from "../../src/conversation/json-body.ts";
 import { closingQuote, viewOf } from "../../src/conversation/json-string.ts";
 import { RawText } from "../../src/conversation/raw-text.ts";
+import { isBlank } from "../../src/conversation/repair/context.ts";
 import { parseBody } from "../../src/server/body.ts";
-import { MIN_RAW_BYTES } from "../../src/server/raw-texts.ts";
+import { MIN_RAW_BYTES, setTextsAside } from "../../src/server/raw-texts.ts";
 import { assistant, call, file, image, result, sent, system, tool, user } from "../support/chat.ts";
 import { SONNET, useStack } from "../support/harness.ts";
 
@@ -101,8 +102,10 @@ test("the end of a JSON string is found just if the string is well formed", () =
 
 describe("Bedrock gets the same bytes whether or not long strings are set aside", () => {
   async function expectSame(path, body) {
+    const spellings = [JSON.stringify(body), unlifted(body)];
+    expect(spellings.map((json) => setTextsAside(Buffer.from(json)).texts.length > 0)).toEqual([true, false]);
     const bodies = [];
-    for (const json of [JSON.stringify(body), unlifted(body)]) {
+    for (const json of spellings) {
       const response = await stack.post(path, json);
       expect(response.status, await response.text()).toBe(200);
       bodies.push(stack.sim.last.raw);
@@ -154,6 +157,13 @@ test("a retry sends the long text again, and a stored turn holds it", async () =
   expect(first.instructions).toBe(LONG);
   await stack.openai.responses.create({ model: SONNET, input: "And?", previous_response_id: first.id });
   expect(stack.sim.requests.map(({ body }) => body.messages[0].content[0].text)).toEqual([LONG, LONG, LONG]);
+});
+
+test("a long text of any one kind of white space is blank", () => {
+  const characters = Array.from({ length: 0xd800 }, (_, code) => String.fromCharCode(code)).concat("\ufeff");
+  const raw = (character) => new RawText(Buffer.from(JSON.stringify(character).slice(1, -1)));
+  const spaces = characters.filter((one) => one !== "\v" && /\s/.test(one));
+  expect(characters.filter((one) => isBlank(raw(one)))).toEqual(spaces);
 });
 
 test("half an emoji is replaced in a long text too", async () => {

@@ -15,7 +15,7 @@ export function decodeMessages(given: ChatMessage[]): Pick<Conversation, "system
     if (role === "assistant") content = assistantContent(message, content);
     else if (role === "tool" || role === "function") content = [toolResult(message, content)];
     // Clients that send Anthropic's blocks echo the ids that they were given.
-    if (!isText(message.content)) content = content.flatMap(withPlainId);
+    if (message.content && !isText(message.content)) content = content.flatMap(withPlainId);
     markCache(content, message.cache_control);
     // A later system message stays where it is: moving it to the top would re-bill the whole history.
     if ((role === "system" || role === "developer") && messages.length === 0)

@@ -1,7 +1,7 @@
 import type { Capability } from "../../config/files/models.ts";
 import type { Block } from "../conversation.ts";
-import { BACKSLASH } from "../json-string.ts";
-import { headOf, type LongText } from "../raw-text.ts";
+import { byteSet } from "../json-string.ts";
+import type { LongText } from "../raw-text.ts";
 
 /** What every repair needs to know about the model, and where it says what it did. */
 export interface RepairContext {
@@ -16,13 +16,14 @@ export interface RepairContext {
 export const USER_FILLER: Block = { text: "Continue." };
 export const ASSISTANT_FILLER: Block = { text: "Understood." };
 
-/** Neither white space, nor part of an escape that stands for it, nor half of a character. */
-const VISIBLE_IN_JSON = /[^\s\\fnrt\ufffd]/;
+/** Every byte that white space can give in a RawText. Any other shows at once that it says something. */
+const SPACES = " \f\n\r\t\u00a0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff";
+const EN_QUAD_TO_HAIR_SPACE = Array.from({ length: 11 }, (_, at) => String.fromCharCode(0x2000 + at)).join("");
+const BLANK_BYTES = byteSet(JSON.stringify(SPACES + EN_QUAD_TO_HAIR_SPACE));
 
 export function isBlank(text: LongText): boolean {
-  const first = typeof text === "string" ? text.charCodeAt(0) : (text.bytes[0] as number);
-  if (first > 32 && first < 127 && first !== BACKSLASH) return false;
-  return !VISIBLE_IN_JSON.test(headOf(text, 32)) && !/\S/.test(String(text));
+  if (typeof text !== "string") return text.bytes.every((byte) => BLANK_BYTES[byte]) && isBlank(String(text));
+  return text.charCodeAt(0) > 32 && text.charCodeAt(0) < 127 ? false : !/\S/.test(text);
 }
 
 export function shortHash(text: string): string {

@@ -70,7 +70,9 @@ export class History {
       this.#push("assistant", said.splice(0));
       this.#push("user", [USER_FILLER]);
     }
-    const content = leading.concat(said, calls);
+    const content = leading;
+    for (const block of said) content.push(block);
+    for (const block of calls) content.push(block);
     while (content.at(-1)?.reasoningContent) content.pop();
     this.#push("assistant", content);
   }
