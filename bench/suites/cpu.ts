@@ -27,7 +27,7 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
   await using relay = await startRelay(upstream.url);
   await using gateway = await startGateway(upstream.env, gatewayOptions(options, name));
   await using portkey = options.portkey ? await startPortkey(upstream) : undefined;
-  await using parsing = name === "agent" ? await startRelay(upstream.url, { REPARSE: "1" }) : undefined;
+  await using parsing = await startRelay(upstream.url, { REPARSE: "1" });
   const peer = portkey ?? givenPeer(options);
   const workload = name === "paced" && options.short ? WORKLOADS.paced(15) : WORKLOADS[name]();
   const job = await recordJob(upstream, gateway, jobOf(workload, LANES[options.lane]));
@@ -46,7 +46,7 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
     "gateway ÷ relay": ratio,
     target: atMost(ratio, overRelay),
     goal: atMost(ratio, goal),
-    ...(parsing && { "parsing relay ÷ relay": medianRatio(results.at(-1) ?? [], floor) }),
+    "parsing relay ÷ relay": medianRatio(results.at(-1) ?? [], floor),
     ...(peer && { [`${peer.name} µs`]: median(theirs), [`${peer.name} ÷ gateway`]: lead }),
     ...(portkey && { "target lead": atLeast(lead, portkeyOverUs) }),
   };
@@ -56,6 +56,6 @@ export async function cpu(options: Options): Promise<Table[]> {
   await using upstream = new Upstream({ port: options.upstreamPort });
   const rows: Row[] = [];
   for (const name of chosen(Object.keys(TARGETS) as Name[], options)) rows.push(await measure(name, upstream, options));
-  const note = `CPU time of the server process for one unit of work, on the ${options.lane} lane. The parsing relay also parses, serialises and hashes the request.`;
+  const note = `CPU time of the server process for one unit of work, on the ${options.lane} lane. The parsing relay also parses, serialises and hashes the request, and passes the reply through JavaScript.`;
   return [{ title: "CPU", note, rows }];
 }

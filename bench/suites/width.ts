@@ -1,7 +1,7 @@
 import { atMost, type Row, type Table } from "../report/table.ts";
 import { type Contender, compareCpu, recordJob } from "../rig/compare.ts";
 import { median, medianRatio } from "../rig/statistics.ts";
-import { startGateway } from "../rig/targets.ts";
+import { startGateway, startRelay } from "../rig/targets.ts";
 import { Upstream } from "../rig/upstream.ts";
 import { embeddingsJob } from "../workloads/embeddings.ts";
 import { type Job, jobOf } from "../workloads/job.ts";
@@ -17,6 +17,8 @@ const LINEAR = 13;
 interface Pair {
   labels: [usual: string, wide: string];
   limit?: number;
+  /** One call a request, so a relay can show how much of the growth comes from moving the bytes. */
+  relayed?: boolean;
   job(wide: boolean, lane: Lane): Job;
 }
 
@@ -27,12 +29,19 @@ const PAIRS = {
   history: {
     labels: ["200 KB", "2 MB"],
     limit: LINEAR,
+    relayed: true,
     job: (wide, lane) => jobOf({ ...agent(agentPrompt(wide ? 470 : 40)), clients: 2 }, lane),
   },
-  images: { labels: ["1.5 MB", "15 MB"], limit: LINEAR, job: (wide, lane) => jobOf(images(wide ? 15 : 1.5), lane) },
+  images: {
+    labels: ["1.5 MB", "15 MB"],
+    limit: LINEAR,
+    relayed: true,
+    job: (wide, lane) => jobOf(images(wide ? 15 : 1.5), lane),
+  },
   deltas: {
     labels: ["10,000", "100,000"],
     limit: LINEAR,
+    relayed: true,
     job: (wide, lane) => jobOf({ ...burst({ text: words(wide ? 100_000 : 10_000) }), clients: 2 }, lane),
   },
   embeddings: { labels: ["200 inputs", "2,000 inputs"], limit: LINEAR, job: (wide) => embeddingsJob(batch(wide)) },
@@ -54,12 +63,15 @@ type Name = keyof typeof PAIRS;
 
 async function measure(name: Name, upstream: Upstream, options: Options): Promise<Row> {
   await using target = await startGateway(upstream.env, gatewayOptions(options, name));
-  const { labels, limit, job }: Pair = PAIRS[name];
+  const { labels, limit, relayed, job }: Pair = PAIRS[name];
+  await using relay = relayed ? await startRelay(upstream.url) : undefined;
   const contenders: Contender[] = [];
   for (const wide of [false, true]) {
     contenders.push({ target, job: await recordJob(upstream, target, job(wide, LANES[options.lane])) });
   }
-  const [usual = [], wide = []] = await compareCpu(upstream, contenders, timingOf(options, BRISK));
+  if (relay) contenders.push(...contenders.map(({ job }) => ({ target: relay, job })));
+  const costs = await compareCpu(upstream, contenders, timingOf(options, BRISK));
+  const [usual = [], wide = [], usualRelayed = [], wideRelayed = []] = costs;
   const ratio = medianRatio(wide, usual);
   return {
     workload: name,
@@ -69,6 +81,7 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
     "wide µs": median(wide),
     "wide ÷ usual": ratio,
     target: limit && atMost(ratio, limit),
+    "the relay's": relay && medianRatio(wideRelayed, usualRelayed),
   };
 }
 

@@ -58,7 +58,7 @@ export async function requestStages(): Promise<Stage[]> {
       {
         name: "decode",
         ours: () => decode(bytes),
-        usual: { way: "JSON.parse alone", run: () => JSON.parse(bytes.toString()) },
+        usual: { way: "toString and JSON.parse", run: () => JSON.parse(bytes.toString()) },
       },
       { name: "repair", ours: () => repair(conversation, { capabilities: model.capabilities, notes: new Set() }) },
       { name: "repair and policy", ours: () => translate(conversation, model, config) },

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { API_KEY, configDir, eventually, SONNET, startStack } from "../support/harness.ts";
 import { METRICS_KEY, readMetrics, scrape } from "../support/metrics.ts";
+import { lacks } from "../support/programs.ts";
 
 const env = { METRICS_KEY };
 const statusWith = async (url, key = undefined) =>
@@ -99,7 +100,7 @@ describe("counts", () => {
     expect(metric("requests_total", { model: SONNET })).toBe(1);
   }, 30_000);
 
-  test.skipIf(!Bun.which("promtool"))("promtool accepts the output", async () => {
+  test.skipIf(lacks("promtool"))("promtool accepts the output", async () => {
     await using stack = await startStack({ env });
     await (await stack.chat({ stream: true })).text();
     await stack.chat({ model: "made.up" });
