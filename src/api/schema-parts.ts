@@ -1,5 +1,5 @@
 import { Kind, type TNull, type TOptional, type TSchema, type TUnion, Type, TypeRegistry } from "@sinclair/typebox";
-import { isText, type LongText } from "../conversation/raw-text.ts";
+import { isText, type RawText } from "../conversation/raw-text.ts";
 
 /** Clients send null for "unset". */
 export function maybe<Schema extends TSchema>(schema: Schema): TOptional<TUnion<[Schema, TNull]>> {
@@ -12,7 +12,7 @@ export const AnyObject = Type.Unsafe<Record<string, unknown>>(Type.Object({}));
 export const Anything = Type.Optional(Type.Unknown());
 export const Text = Type.String();
 /** A string at one of the places of `PROMPT_TEXT`. */
-export const Prose = Type.Unsafe<LongText>({ [Kind]: "LongText", type: "string" });
+export const LongText = Type.Unsafe<string | RawText>({ [Kind]: "LongText", type: "string" });
 TypeRegistry.Set("LongText", (_schema, value) => isText(value));
 export const ModelName = maybe(Text);
 export const TokenLimit = maybe(Type.Integer({ minimum: 1, maximum: 2 ** 31 - 1 }));

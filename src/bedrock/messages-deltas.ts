@@ -4,7 +4,8 @@ import { decodeTail } from "./base64-tail.ts";
 import { BytePattern } from "./byte-pattern.ts";
 
 const OPENING = /^\{"type":"content_block_delta","index":\d+,"delta":\{"type":"\w+","\w+":"/;
-const CLOSING = '"}}';
+/** In valid JSON, only `"}}` can be that short. */
+const CLOSING_BYTES = 3;
 
 /**
  * Reads the deltas of one block of a Messages stream. They open alike, up to their text, and so do their frames:
@@ -32,7 +33,7 @@ export class UsualDeltas {
     const tailEnd = this.#payload.isWithin(words, start, end) ? decodeTail(bytes, tail, end) : -1;
     if (tailEnd < 0) return undefined;
     const textStart = tail + this.opening.length - this.#shared.length;
-    const textEnd = tailEnd - CLOSING.length;
+    const textEnd = tailEnd - CLOSING_BYTES;
     const opens = textStart === tail || bytes[textStart - 1] === QUOTE;
     if (opens && closingQuote(words, textStart, tailEnd) === textEnd) return Delta.view(bytes, textStart, textEnd);
     return this.#shared + bytes.toString("utf8", tail, tailEnd);

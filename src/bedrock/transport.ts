@@ -86,7 +86,7 @@ export class Transport {
     const credentials = token ? undefined : await this.#credentials.current();
     await endOfTurn();
     const isStreamed = (request.body?.length ?? 0) > SMALL_BODY_BYTES && this.openRequests() > CROWD;
-    // Otherwise `fetch` takes its copy before it returns.
+    // No `await` may come between this and `fetch`, which copies the bytes: another request would overwrite them.
     const body = isStreamed ? request.body?.bytes() : request.body?.borrowBytes();
     const method = body ? "POST" : "GET";
     const path = basePath + request.path;

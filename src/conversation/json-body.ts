@@ -12,7 +12,7 @@ interface Slot {
 const ESCAPED_SURROGATE = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
 const MARK = Buffer.from(STAND_IN_MARK);
 
-/** The bytes of `JSON.stringify`, in parts, so that each RawText is copied only on its way out. */
+/** A request body: the bytes of `JSON.stringify`, less any half characters. It is kept in parts, so no RawText is copied. */
 export class JsonBody {
   readonly parts: Buffer[];
   readonly length: number;

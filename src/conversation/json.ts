@@ -37,7 +37,7 @@ function keepDigits(_key: string, value: unknown, context?: { source?: string })
 /** Parses JSON that will be written out again, such as tool arguments, so that a 64-bit id keeps its digits. */
 export function parseExact(text: string): unknown {
   const value = JSON.parse(text);
-  return holdsRoundedInteger(value) ? JSON.parse(text, keepDigits) : value;
+  return typeof value === "object" && holdsRoundedInteger(value) ? JSON.parse(text, keepDigits) : value;
 }
 
 /** Undefined for text that is not JSON, or nests too deep to be written out again. */

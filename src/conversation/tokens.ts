@@ -1,12 +1,12 @@
 import type { Block, Tool } from "./conversation.ts";
 import type { JsonObject } from "./json.ts";
-import { headOf, isText, type LongText } from "./raw-text.ts";
+import { isText, type LongText, RawText } from "./raw-text.ts";
 
 /** What a picture of ordinary size costs. Other media are taken to cost as much. */
 export const MEDIA_TOKENS = 1600;
 
-/** A RawText longer than this is past any floor, whatever its language. */
-const SAMPLE_BYTES = 16_384;
+/** A text of more bytes is past any floor, so it need not be read. */
+const SURELY_ENOUGH_BYTES = 65_536;
 
 /**
  * Leans high, for deciding on cache points: one just under the floor costs nothing, while a missed one costs the
@@ -14,18 +14,18 @@ const SAMPLE_BYTES = 16_384;
  * is counted as its JSON.
  */
 export function generousTokens(value: unknown): number {
-  if (isText(value)) {
-    const text = typeof value === "string" ? value : headOf(value, SAMPLE_BYTES);
+  if (value instanceof RawText && value.length > SURELY_ENOUGH_BYTES) return value.length / 3;
+  if (isText(value) || typeof value !== "object" || value === null) {
+    const text = String(value);
     const bytes = Buffer.byteLength(text);
-    return Math.max(bytes, value.length) / 3 + (bytes - text.length) / 4;
+    return bytes / 3 + (bytes - text.length) / 4;
   }
   // Quotes and separators come to about a token for each key and value.
-  if (typeof value !== "object" || value === null) return 1;
   if (Array.isArray(value)) return value.reduce((sum: number, item) => sum + 1 + generousTokens(item), 0);
   let tokens = 0;
   for (const key in value) {
     const item = (value as JsonObject)[key];
-    if (item !== undefined) tokens += 2 + key.length / 3 + generousTokens(item);
+    if (item !== undefined) tokens += 2 + generousTokens(key) + generousTokens(item);
   }
   return tokens;
 }

@@ -39,6 +39,17 @@ test("the estimate leans high for Chinese and for code", async () => {
     expect(await points({ messages: [user(text)] })).toEqual(["messages[0]"]);
 });
 
+test("the estimate leans high for Chinese keys and for long numbers", async () => {
+  const properties = Object.fromEntries(
+    Array.from({ length: 32 }, (_, at) => [`客户订单收货地址详细信息${at}`, { type: "string" }]),
+  );
+  const tools = [tool("lookup", { parameters: { type: "object", properties } })];
+  expect(await points({ tools, messages: [user("Hi")] })).toEqual(["tools", "messages[0]"]);
+  const times = JSON.stringify({ times: Array(250).fill(1_700_000_000_000) });
+  const messages = [user("Hi"), assistant(null, call("a", "lookup", times)), result("a")];
+  expect(await points({ tools: [tool()], messages })).toEqual(["messages[2]"]);
+});
+
 test.each([
   ...["sonnet-5-5", "opus-5-5", "opus-5", "fable-5-1", "fable-5", "mythos-5-1", "mythos-5"].map((name) => [
     name,

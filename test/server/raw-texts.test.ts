@@ -126,6 +126,7 @@ describe("Bedrock gets the same bytes whether or not long strings are set aside"
     ["blank text", [system(" \n\t\u3000".repeat(200)), user(`${"\n".repeat(200)}Hi`)]],
     ["a billing line", [system(`x-anthropic-billing-header: ${PADDING}`), user("Hi")]],
     ["echoed reasoning", [user("Hi"), assistant(`<think>${LONG}</think>${LONG}`), user("And?")]],
+    ["escapes near the cache floor", [system('"a"\n'.repeat(500)), user("Hi")]],
     ["a prefill", [user("Hi"), assistant(`${LONG}\n `)]],
     ["a repeated result", [user("Hi"), assistant(null, call("a")), result("a", LONG), result("a", LONG)]],
     ["a second result", [user("Hi"), assistant(null, call("a")), result("a", LONG), result("a", `${LONG}.`)]],
@@ -164,6 +165,15 @@ test("a long text of any one kind of white space is blank", () => {
   const raw = (character) => new RawText(Buffer.from(JSON.stringify(character).slice(1, -1)));
   const spaces = characters.filter((one) => one !== "\v" && /\s/.test(one));
   expect(characters.filter((one) => isBlank(raw(one)))).toEqual(spaces);
+});
+
+test("a repeated result is dropped when only one of the two is set aside", async () => {
+  const messages = [user("Hi"), assistant(null, call("a")), result("a", LONG), result("a", "SECOND")];
+  const json = JSON.stringify({ model: SONNET, messages, tools: [tool()] });
+  await (await stack.post("/v1/chat/completions", json.replace('"SECOND"', `\n${JSON.stringify(LONG)}`))).text();
+  expect(stack.sim.last.body.messages.at(-1).content).toEqual([
+    { toolResult: { toolUseId: "a", content: [{ text: LONG }] } },
+  ]);
 });
 
 test("half an emoji is replaced in a long text too", async () => {

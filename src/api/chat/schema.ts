@@ -8,11 +8,11 @@ import {
   Betas,
   CacheControl,
   Flag,
+  LongText,
   MAX_MESSAGES,
   MAX_TOOLS,
   ModelName,
   maybe,
-  Prose,
   Stop,
   StreamOptions,
   Temperature,
@@ -21,17 +21,17 @@ import {
   TopP,
 } from "../schema-parts.ts";
 
-const UrlField = maybe(Type.Union([Type.Object({ url: Prose }), Prose]));
+const UrlField = maybe(Type.Union([Type.Object({ url: LongText }), LongText]));
 
 /** One loose shape for all kinds of part, which the decoder tells apart by `type`. */
 export const PartSchema = Type.Object({
   type: maybe(Text),
-  text: maybe(Prose),
+  text: maybe(LongText),
   refusal: maybe(Text),
   image_url: UrlField,
   video_url: UrlField,
   input_audio: maybe(Type.Object({ data: Text, format: Text })),
-  file: maybe(Type.Object({ file_data: maybe(Prose), file_id: maybe(Text), filename: maybe(Text) })),
+  file: maybe(Type.Object({ file_data: maybe(LongText), file_id: maybe(Text), filename: maybe(Text) })),
   cache_control: CacheControl,
 });
 export type Part = Static<typeof PartSchema>;
@@ -40,7 +40,7 @@ const FunctionCall = Type.Object({ name: maybe(Text), arguments: Anything });
 
 const MessageSchema = Type.Object({
   role: oneOf(["user", "assistant", "tool", "system", "developer", "function"]),
-  content: maybe(Type.Union([Prose, Type.Array(Type.Unknown()), AnyObject, Type.Number(), Type.Boolean()])),
+  content: maybe(Type.Union([LongText, Type.Array(Type.Unknown()), AnyObject, Type.Number(), Type.Boolean()])),
   name: maybe(Text),
   refusal: maybe(Text),
   reasoning_content: maybe(Text),
@@ -62,7 +62,7 @@ export type ChatMessage = Static<typeof MessageSchema>;
 
 const DEFINITION = {
   name: maybe(Text),
-  description: maybe(Prose),
+  description: maybe(LongText),
   parameters: maybe(AnyObject),
   input_schema: maybe(AnyObject),
   format: maybe(AnyObject),

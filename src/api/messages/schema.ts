@@ -7,11 +7,11 @@ import {
   Betas,
   CacheControl,
   Flag,
+  LongText,
   MAX_MESSAGES,
   MAX_TOOLS,
   ModelName,
   maybe,
-  Prose,
   StopSequences,
   Temperature,
   Text,
@@ -22,10 +22,10 @@ import {
 /** One loose shape for all kinds of block, which the decoders tell apart by `type`. */
 export const BlockSchema = Type.Object({
   type: Text,
-  text: maybe(Prose),
+  text: maybe(LongText),
   source: maybe(
     Type.Union([
-      Type.Object({ type: Text, media_type: maybe(Text), data: maybe(Prose), url: maybe(Text), content: Anything }),
+      Type.Object({ type: Text, media_type: maybe(Text), data: maybe(LongText), url: maybe(Text), content: Anything }),
       Text,
     ]),
   ),
@@ -46,13 +46,13 @@ export const BlockSchema = Type.Object({
 });
 export type AnthropicBlock = Static<typeof BlockSchema>;
 
-const Content = maybe(Type.Union([Prose, Type.Array(BlockSchema)]));
+const Content = maybe(Type.Union([LongText, Type.Array(BlockSchema)]));
 export type Content = Static<typeof Content>;
 
 export const ToolSchema = Type.Object({
   type: maybe(Text),
   name: maybe(Text),
-  description: maybe(Prose),
+  description: maybe(LongText),
   input_schema: maybe(AnyObject),
   strict: Flag,
   defer_loading: Flag,

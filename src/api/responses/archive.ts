@@ -23,8 +23,7 @@ interface Stored<Value> {
 }
 
 /** Every later release must read this format too. A value in a newer one counts as absent. */
-const FORMAT = 1;
-const OPENING = `{"format":${FORMAT},`;
+const OPENING = '{"format":1,';
 /** A value that is read for a new turn is written again once this part of its lifetime is over. */
 const RENEWAL_AGE = 0.25;
 const FOREIGN_ID = /^[\w-]{1,128}$/;
@@ -44,7 +43,7 @@ export class Archive {
 
   /** Stores the turn before the call: the stream then need not hold it, and a store that is down costs no tokens. */
   async begin(id: string, turn: Turn): Promise<Save> {
-    await this.#putValue(turnKey(id), turn);
+    await this.#put(turnKey(id), new JsonBody(turn));
     return this.#saver(id);
   }
 
@@ -82,8 +81,8 @@ export class Archive {
     return async (json, output) => {
       const foreign = output.filter((item) => FOREIGN_ID.test(item.id ?? "") && !responseIdOf(item.id));
       // The response goes last, so that a failure leaves nothing that can be read.
-      await Promise.all(foreign.map((item) => this.#putValue(pointerKey(item.id), id)));
-      await this.#put(id, Buffer.from(`${OPENING}"writtenAt":${unixTime()},"value":${json}}`));
+      await Promise.all(foreign.map((item) => this.#put(pointerKey(item.id), JSON.stringify(id))));
+      await this.#put(id, json);
       isSaved = true;
     };
   }
@@ -96,7 +95,7 @@ export class Archive {
     if (this.#bytesRead > MAX_BODY_SIZE_MB * 2 ** 20)
       throw new GatewayError("context_length_exceeded", `The stored context is larger than ${MAX_BODY_SIZE_MB} MB.`);
     const isAgeing = unixTime() - stored.writtenAt > RESPONSE_STORE_TTL_SECS * RENEWAL_AGE;
-    if (isAgeing) await this.#putValue(key, stored.value);
+    if (isAgeing) await this.#put(key, JSON.stringify(stored.value));
     return stored.value;
   }
 
@@ -108,11 +107,12 @@ export class Archive {
     return text.startsWith(OPENING) ? JSON.parse(text) : undefined;
   }
 
-  #putValue(key: string, value: unknown): Promise<void> {
-    return this.#put(key, new JsonBody({ format: FORMAT, writtenAt: unixTime(), value }).bytes());
-  }
-
-  #put(key: string, bytes: Buffer): Promise<void> {
+  #put(key: string, json: string | JsonBody): Promise<void> {
+    const opening = `${OPENING}"writtenAt":${unixTime()},"value":`;
+    const bytes =
+      typeof json === "string"
+        ? Buffer.from(`${opening}${json}}`)
+        : Buffer.concat([Buffer.from(opening), ...json.parts, Buffer.from("}")]);
     return this.store.put(this.exchange.caller.id, key, bytes);
   }
 

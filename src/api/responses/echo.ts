@@ -21,13 +21,15 @@ export function echoedFields(body: ResponsesRequest, model: string): string {
     store: body.store ?? true,
   });
   const { tools, instructions, text } = body;
+  // A RawText's length is in bytes, of which a character takes up to three.
+  const mayBeShort = instructions && instructions.length < 3 * MAX_ECHO_CHARS;
   const few = tools && tools.length <= MAX_ECHOED_TOOLS;
   const format = text?.format ?? { type: "text" };
   const echoedText = text && ifShort({ format, verbosity: text.verbosity ?? undefined });
   return (
     `${settings.slice(1, -1)},"background":false,"truncation":"disabled","max_tool_calls":null,"top_logprobs":0,` +
     `"presence_penalty":0,"frequency_penalty":0,"tools":${(few && ifShort(tools.map(withDefaults))) || "[]"},` +
-    `"instructions":${(instructions && instructions.length < 3 * MAX_ECHO_CHARS && ifShort(instructions)) || null},` +
+    `"instructions":${(mayBeShort && ifShort(instructions)) || null},` +
     `"text":${echoedText || `{"format":{"type":"${format.type}"}}`}`
   );
 }

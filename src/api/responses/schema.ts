@@ -6,11 +6,11 @@ import {
   Anything,
   CacheControl,
   Flag,
+  LongText,
   MAX_MESSAGES,
   MAX_TOOLS,
   ModelName,
   maybe,
-  Prose,
   Temperature,
   Text,
   TokenLimit,
@@ -20,11 +20,11 @@ import {
 /** One loose shape for all kinds of part, which the decoder tells apart by `type`. */
 export const PartSchema = Type.Object({
   type: maybe(Text),
-  text: maybe(Prose),
+  text: maybe(LongText),
   refusal: maybe(Text),
   encrypted_content: maybe(Text),
-  image_url: maybe(Type.Union([Prose, Type.Object({ url: Prose })])),
-  file_data: maybe(Prose),
+  image_url: maybe(Type.Union([LongText, Type.Object({ url: LongText })])),
+  file_data: maybe(LongText),
   file_url: maybe(Text),
   filename: maybe(Text),
   input_audio: maybe(Type.Object({ data: Text, format: Text })),
@@ -35,7 +35,7 @@ export type Part = Static<typeof PartSchema>;
 const TOOL_FIELDS = {
   type: maybe(Text),
   name: maybe(Text),
-  description: maybe(Prose),
+  description: maybe(LongText),
   parameters: maybe(AnyObject),
   format: maybe(AnyObject),
   strict: Flag,
@@ -80,8 +80,8 @@ export type ChosenTool = Static<typeof ChosenTool>;
 
 export const ResponsesRequestSchema = Type.Object({
   model: ModelName,
-  input: maybe(Type.Union([Type.Array(ItemSchema, { maxItems: MAX_MESSAGES }), Prose])),
-  instructions: maybe(Prose),
+  input: maybe(Type.Union([Type.Array(ItemSchema, { maxItems: MAX_MESSAGES }), LongText])),
+  instructions: maybe(LongText),
   stream: Flag,
   store: Flag,
   previous_response_id: maybe(Text),

@@ -8,6 +8,19 @@ interface OpenCall {
   id: string;
 }
 
+interface OpenCalls {
+  calls: OpenCall[];
+  answered: number;
+  /** Once all are answered, it is kept as JSON. */
+  lastResult?: ToolResult | string;
+}
+
+/** Compared as JSON, since the same text may come once as a string and once as a RawText. */
+function repeatsLastResult(open: OpenCalls, given: ToolResult): boolean {
+  if (typeof open.lastResult !== "string") open.lastResult = JSON.stringify(open.lastResult);
+  return open.lastResult === JSON.stringify(given);
+}
+
 export const NO_OUTPUT: Block = { text: "(no output)" };
 const NO_RESULT: Block = { text: "This tool call was interrupted and returned no result." };
 
@@ -19,7 +32,7 @@ export function callAsText({ cache }: Block, { name, toolUseId, input }: ToolUse
 export class ToolTurns {
   readonly #ids: ToolIds;
   /** By the client's id, which several calls may share. */
-  readonly #open = new Map<string, { calls: OpenCall[]; answered: number; lastResult?: ToolResult }>();
+  readonly #open = new Map<string, OpenCalls>();
 
   /** Without `names`, no tools are on offer: Bedrock then refuses tool blocks, so the history is told as text. */
   constructor(
@@ -69,7 +82,7 @@ export class ToolTurns {
         open.lastResult = given;
         const toolResult = this.#result(call.id, given, rest);
         results.push(block.cache ? { toolResult, cache: block.cache } : { toolResult });
-      } else if (Bun.deepEquals(open?.lastResult, given)) this.context.notes.add("dropped a repeated tool result");
+      } else if (open && repeatsLastResult(open, given)) this.context.notes.add("dropped a repeated tool result");
       else this.#tellAsText(block, given, rest);
     }
     for (const { calls, answered } of this.#open.values()) {

@@ -121,6 +121,15 @@ test("a streamed call with tools asks for their arguments as they are written", 
   expect(body.additionalModelRequestFields).toEqual({ anthropic_beta: ["fine-grained-tool-streaming-2025-05-14"] });
 });
 
+test.each(["7", "12345678901234567890", "1e30"])(
+  "arguments that are only the number %s are kept in an object",
+  async (given) => {
+    const messages = [user("Hi"), assistant(null, call("a", "lookup", given)), result("a")];
+    const body = await sent(stack, { messages, tools: [tool()] });
+    expect(body.messages[1].content[0].toolUse.input).toEqual({ arguments: given });
+  },
+);
+
 test("a 64-bit integer in replayed arguments keeps its digits", async () => {
   await sent(stack, {
     tools: [tool()],
