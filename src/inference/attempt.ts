@@ -8,6 +8,7 @@ import { likelyTokens } from "../conversation/tokens.ts";
 import { estimatedUsage, UNREPORTED_USAGE, type Usage } from "../conversation/usage.ts";
 import type { Exchange } from "./exchange.ts";
 import type { UpstreamCall } from "./lane.ts";
+import { SilenceTimer } from "./silence-timer.ts";
 
 /** Takes the events of one network chunk. Reading waits for a promise that it returns, which holds Bedrock back. */
 export type BatchSink = (batch: ReplyEvent[]) => Promise<unknown> | undefined;
@@ -33,7 +34,9 @@ interface BodyReader {
 export class Attempt implements ReplyStream {
   inputTokens = 0;
   readonly #abort = new AbortController();
+  /** Until the headers come, and from then on. */
   #deadline: Timer | undefined;
+  #silence: SilenceTimer | undefined;
   #body: BodyReader | undefined;
   #reader: ReplyReader | undefined;
   #batch: ReplyEvent[] = [];
@@ -83,7 +86,7 @@ export class Attempt implements ReplyStream {
 
   #nextChunk(): Promise<Chunk> {
     this.#awaitsChunk = true;
-    this.#deadline?.refresh();
+    this.#silence?.touch();
     return (this.#body as BodyReader).read();
   }
 
@@ -100,7 +103,8 @@ export class Attempt implements ReplyStream {
     if (this.#closed) return;
     clearTimeout(this.#deadline);
     this.#awaitsChunk = true;
-    this.#deadline = setTimeout(this.#onIdle.bind(this), this.config.settings.AWS_READ_TIMEOUT_SECS * 1000);
+    this.#deadline = undefined;
+    this.#silence = new SilenceTimer(this.config.settings.AWS_READ_TIMEOUT_SECS * 1000, this.#onIdle.bind(this));
     if (!response.ok) throw await errorFromResponse(response);
     this.#reader = call.read(this.#sink, response);
     if (call.streamed && response.body) this.#body = response.body.getReader();
@@ -178,6 +182,7 @@ export class Attempt implements ReplyStream {
     if (isWhole && this.#body) this.#drain(this.#body);
     else {
       clearTimeout(this.#deadline);
+      this.#silence?.stop();
       if (!isWhole) this.#abort.abort();
     }
   }
@@ -200,7 +205,7 @@ export class Attempt implements ReplyStream {
     try {
       while (!(await body.read()).done);
     } catch {}
-    clearTimeout(this.#deadline);
+    this.#silence?.stop();
   }
 
   /** Clients compact their history when they are told of an overflow by its code. */

@@ -4,6 +4,7 @@ import { asGatewayError, GatewayError } from "../conversation/errors.ts";
 import type { Failure, Finish, ReplyEvent } from "../conversation/events.ts";
 import type { ReplyStream } from "../inference/attempt.ts";
 import type { Exchange } from "../inference/exchange.ts";
+import { SilenceTimer } from "../inference/silence-timer.ts";
 
 /** Writes one reply as an API's SSE. Its first `write` or `heartbeat` also writes whatever opens the stream. */
 export interface StreamEncoder {
@@ -25,7 +26,7 @@ export class EventStream {
   readonly opened: Promise<ReplyStream>;
   #reply: ReplyStream | undefined;
   #isStalled = false;
-  #heartbeat: Timer | undefined;
+  #heartbeat: SilenceTimer | undefined;
 
   constructor(
     opening: Promise<ReplyStream>,
@@ -42,7 +43,7 @@ export class EventStream {
   }
 
   async pump(controller: ReadableStreamDirectController): Promise<void> {
-    this.#heartbeat = setInterval(this.#beat.bind(this, controller), this.settings.HEARTBEAT_SECS * 1000);
+    this.#heartbeat = new SilenceTimer(this.settings.HEARTBEAT_SECS * 1000, this.#beat.bind(this, controller));
     try {
       // Headers leave only with the first bytes.
       if (!this.#reply) this.#beat(controller);
@@ -53,7 +54,7 @@ export class EventStream {
       this.exchange.end(asGatewayError(thrown));
       await cutOff();
     } finally {
-      clearInterval(this.#heartbeat);
+      this.#heartbeat.stop();
     }
   }
 
@@ -89,7 +90,7 @@ export class EventStream {
     for (const event of batch) this.encoder.write(event, out);
     // Events that the encoder withholds are silence to the client, so they do not put off the heartbeat.
     if (out.length === 0) return undefined;
-    this.#heartbeat?.refresh();
+    this.#heartbeat?.touch();
     const written = controller.write(out.view());
     return typeof written === "number" ? undefined : this.#drained(written);
   }
