@@ -3,7 +3,7 @@ import type { LongText } from "./raw-text.ts";
 
 /**
  * The one request type. Every API decodes into it. Blocks and tools already have Converse's wire shape, so sending
- * them is a single `JSON.stringify`. Nothing may change a Conversation: a retry translates it again.
+ * them is a single `JsonBody`. Nothing may change a Conversation: a retry translates it again.
  */
 export interface Conversation {
   system: Block[];
