@@ -34,10 +34,15 @@ function keepDigits(_key: string, value: unknown, context?: { source?: string })
   return context?.source && holdsRoundedInteger(value) ? rawJSON(context.source) : value;
 }
 
+/** The slow parse, for text that is known to hold a rounded integer. */
+export function parseKeepingDigits(text: string): unknown {
+  return JSON.parse(text, keepDigits);
+}
+
 /** Parses JSON that will be written out again, such as tool arguments, so that a 64-bit id keeps its digits. */
 export function parseExact(text: string): unknown {
   const value = JSON.parse(text);
-  return typeof value === "object" && holdsRoundedInteger(value) ? JSON.parse(text, keepDigits) : value;
+  return typeof value === "object" && holdsRoundedInteger(value) ? parseKeepingDigits(text) : value;
 }
 
 /** Undefined for text that is not JSON, or nests too deep to be written out again. */

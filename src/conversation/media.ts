@@ -1,14 +1,13 @@
 import { unescape as unescapeUri } from "node:querystring";
 import type { Block, MediaSource } from "./conversation.ts";
 import { badRequest } from "./errors.ts";
-import { headOf, type LongText, mayHold, RawText } from "./raw-text.ts";
+import { headOf, type LongText, mayHold, RawText, splitAt } from "./raw-text.ts";
 
 /** How each format's first bytes look in base64, so that nothing has to be decoded. */
 const IMAGE_SIGNATURES = { png: "iVBORw0KGg", jpeg: "/9j/", gif: "R0lGOD", webp: "UklGR" };
 const ZIP_SIGNATURE = "UEsDB";
 const OLE_SIGNATURE = "0M8R4";
 
-const BASE64_URI = /^data:([\w/.+-]*);base64,/;
 /** Bedrock refuses base64 that is wrapped, percent-encoded, URL-safe or unpadded. A backslash opens an escape. */
 const NOT_STANDARD = ["\\", "%", "-", "_"];
 
@@ -44,13 +43,10 @@ export interface MediaLabel {
 
 /** A block for a data URI, an `s3://` URI, a web URL (to be downloaded) or bare base64. */
 export function mediaFromUrl(given: LongText, label: MediaLabel): Block {
-  const [opening, mediaType] = BASE64_URI.exec(headOf(given, 256)) ?? [];
-  if (opening && given instanceof RawText)
-    return mediaFromBase64(new RawText(given.bytes.subarray(opening.length)), { ...label, mediaType });
+  const scheme = /^(data|s3|https?):/i.exec(headOf(given, "https:".length))?.[1]?.toLowerCase();
+  if (scheme === "data") return mediaFromDataUri(given, label);
   const url = String(given);
-  const scheme = /^(data|s3|https?):/i.exec(url)?.[1]?.toLowerCase();
   if (!scheme) return mediaFromBase64(url, label);
-  if (scheme === "data") return mediaFromDataUri(url, label);
   const name = label.name ?? url.split(/[?#]/, 1)[0]?.split("/").at(-1);
   if (scheme !== "s3") return blockOf(label.kind === "image" ? "png" : "txt", { url }, name);
   const format = labelledFormats({ ...label, name }).find(isKnownFormat);
@@ -58,12 +54,12 @@ export function mediaFromUrl(given: LongText, label: MediaLabel): Block {
   return blockOf(format, { s3Location: { uri: url } }, name);
 }
 
-function mediaFromDataUri(uri: string, label: MediaLabel): Block {
-  const comma = uri.indexOf(",");
-  if (comma < 0) throw badRequest(label.param, "the data URI has no data");
-  const header = uri.slice(5, comma);
-  const data = uri.slice(comma + 1);
-  const base64 = /;base64$/i.test(header) ? data : Buffer.from(unescapeUri(data)).toString("base64");
+function mediaFromDataUri(uri: LongText, label: MediaLabel): Block {
+  const parts = splitAt(uri, ",");
+  if (!parts) throw badRequest(label.param, "the data URI has no data");
+  const [opening, data] = parts;
+  const header = String(opening).slice("data:".length);
+  const base64 = /;base64$/i.test(header) ? data : Buffer.from(unescapeUri(String(data))).toString("base64");
   return mediaFromBase64(base64, { ...label, mediaType: header });
 }
 

@@ -45,6 +45,14 @@ export function headOf(text: LongText, length: number): string {
   return typeof text === "string" ? text.slice(0, length) : text.bytes.toString("utf8", 0, length);
 }
 
+/** What stands before and after the first `mark`, which must be no part of any escape in JSON. */
+export function splitAt(text: LongText, mark: string): [before: LongText, after: LongText] | undefined {
+  const at = (typeof text === "string" ? text : text.bytes).indexOf(mark);
+  if (at < 0) return undefined;
+  if (typeof text === "string") return [text.slice(0, at), text.slice(at + mark.length)];
+  return [new RawText(text.bytes.subarray(0, at)), new RawText(text.bytes.subarray(at + Buffer.byteLength(mark)))];
+}
+
 /** While JSON is parsed or written, a short string takes the place of each RawText. No client can guess how it opens. */
 export const STAND_IN_MARK = `~${crypto.getRandomValues(Buffer.alloc(12)).toString("base64url")}`;
 

@@ -4,7 +4,7 @@ import { modelPath } from "../bedrock/transport.ts";
 import type { Config } from "../config/config.ts";
 import type { Conversation } from "../conversation/conversation.ts";
 import { JsonBody } from "../conversation/json-body.ts";
-import type { LongText } from "../conversation/raw-text.ts";
+import { joinTexts, type LongText } from "../conversation/raw-text.ts";
 import type { Model } from "../models/model.ts";
 import { translate } from "../policy/translate.ts";
 import { readWithRules } from "./filters/reply-rules.ts";
@@ -37,5 +37,5 @@ export function converseCall(conversation: Conversation, model: Model, config: C
 
 /** The opening turn stays the same as a conversation grows, and differs between conversations of one agent. */
 export function conversationKey({ messages }: { messages: { content: { text?: LongText | null }[] }[] }): string {
-  return messages[0]?.content.map((block) => block.text ?? "").join("") ?? "";
+  return String(joinTexts(messages[0]?.content ?? [], ""));
 }

@@ -8,7 +8,7 @@ import {
   type JsonObject,
   MAX_JSON_DEPTH,
   nestsTooDeep,
-  parseExact,
+  parseKeepingDigits,
 } from "../conversation/json.ts";
 import { readCounting } from "../conversation/read-counting.ts";
 import { putTextsBack, setTextsAside, type TextPlaces } from "./raw-texts.ts";
@@ -48,7 +48,7 @@ export function parseBody<Schema extends TSchema>(bytes: Buffer, schema: Schema,
   if (nestsTooDeep(body))
     throw new GatewayError("bad_request", `The request body nests deeper than ${MAX_JSON_DEPTH} levels.`);
   // A replayed tool call may hold a 64-bit id, which the model must see as it wrote it.
-  if (holdsRoundedInteger(body.messages)) body.messages = (parseExact(text) as JsonObject).messages;
+  if (holdsRoundedInteger(body.messages)) body.messages = (parseKeepingDigits(text) as JsonObject).messages;
   if (texts.length > 0) putTextsBack(body, texts, places);
   return checked(schema, body);
 }

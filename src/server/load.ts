@@ -32,21 +32,26 @@ export class Load implements ExchangeObserver {
   };
 
   /** Once output has left there is no retry, so the request is let go. */
-  firstOutput({ admission }: Exchange): void {
-    if (!admission) return;
-    this.#bufferedBytes -= admission.heldBytes;
-    admission.heldBytes = 0;
+  firstOutput(exchange: Exchange): void {
+    this.#release(exchange);
   }
 
   ended(exchange: Exchange): void {
     const { admission } = exchange;
     if (!admission) return;
-    this.#bufferedBytes -= admission.heldBytes;
+    this.#release(exchange);
     exchange.admission = undefined;
+    // The last one fills the gap, unless it is the one that ended.
     const last = this.#open.pop() as Exchange;
     if (!last.admission) return;
     last.admission.index = admission.index;
     this.#open[admission.index] = last;
+  }
+
+  #release({ admission }: Exchange): void {
+    if (!admission) return;
+    this.#bufferedBytes -= admission.heldBytes;
+    admission.heldBytes = 0;
   }
 }
 

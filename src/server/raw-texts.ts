@@ -81,7 +81,7 @@ export function putTextsBack(value: object, texts: RawText[], places: TextPlaces
     const item = holder[key];
     if (typeof item === "object") {
       if (item) putTextsBack(item, texts, places?.below.get(key));
-    } else if (typeof item === "string" && item.length > STAND_IN_MARK.length && item.startsWith(STAND_IN_MARK)) {
+    } else if (typeof item === "string" && item.startsWith(STAND_IN_MARK)) {
       const text = texts[Number(item.slice(STAND_IN_MARK.length))];
       holder[key] = places?.keys.includes(key) ? text : String(text);
     }

@@ -134,6 +134,11 @@ describe("Bedrock gets the same bytes whether or not long strings are set aside"
     ["long arguments", [user("Hi"), assistant(null, call("a", "lookup", JSON.stringify({ text: LONG }))), result("a")]],
     ["wrapped base64", [user([image(`data:image/png;base64,${png.replace(/.{76}/g, "$&\r\n")}`)])]],
     ["URL-safe base64", [user([image(`data:image/png;base64,${Buffer.from(png, "base64").toString("base64url")}`)])]],
+    [
+      "a data URI with a charset",
+      [user([file("a.txt", Buffer.from(LONG).toString("base64"), "text/plain;charset=utf-8")])],
+    ],
+    ["a data URI that is not base64", [user([{ type: "file", file: { file_data: `DATA:text/plain,${LONG}%21` } }])]],
     ["bare base64", [user([image(png)])]],
     ["a text file", [user([file("a.txt", Buffer.from(LONG).toString("base64"), "text/plain")])]],
   ])("with %s", async (_, messages) => {

@@ -108,11 +108,9 @@ export class Archive {
   }
 
   #put(key: string, json: string | JsonBody): Promise<void> {
-    const opening = `${OPENING}"writtenAt":${unixTime()},"value":`;
-    const bytes =
-      typeof json === "string"
-        ? Buffer.from(`${opening}${json}}`)
-        : Buffer.concat([Buffer.from(opening), ...json.parts, Buffer.from("}")]);
+    const opening = Buffer.from(`${OPENING}"writtenAt":${unixTime()},"value":`);
+    const value = typeof json === "string" ? [Buffer.from(json)] : json.parts;
+    const bytes = Buffer.concat([opening, ...value, Buffer.from("}")]);
     return this.store.put(this.exchange.caller.id, key, bytes);
   }
 

@@ -1,5 +1,6 @@
 import type { Block, Conversation, Message } from "../../conversation/conversation.ts";
 import { badRequest } from "../../conversation/errors.ts";
+import { joinTexts } from "../../conversation/raw-text.ts";
 import { checked } from "../../server/body.ts";
 import { toolInput } from "../tool-input.ts";
 import { BUILTIN_TOOLS } from "./builtin-tools.ts";
@@ -109,8 +110,6 @@ function result({ call_id, id, status }: Item, content: Block[]): Message {
 function decodeReasoning({ encrypted_content, content, summary }: Item, param: string): Block[] {
   if (encrypted_content) return unsealReasoning(encrypted_content).map((reasoningContent) => ({ reasoningContent }));
   const textOf = (parts: unknown, field: string): string =>
-    decodeContent(parts, `${param}.${field}`)
-      .map(({ text }) => text)
-      .join("\n\n");
+    String(joinTexts(decodeContent(parts, `${param}.${field}`), "\n\n"));
   return [{ reasoningContent: { reasoningText: { text: textOf(content, "content") || textOf(summary, "summary") } } }];
 }

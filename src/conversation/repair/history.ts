@@ -70,6 +70,7 @@ export class History {
       this.#push("assistant", said.splice(0));
       this.#push("user", [USER_FILLER]);
     }
+    // On lists this short, `concat` costs more than pushing.
     const content = leading;
     for (const block of said) content.push(block);
     for (const block of calls) content.push(block);
