@@ -62,9 +62,10 @@ export function isEverywhere(file: RegionsFile, prefix: string): boolean {
 export function isHomeBound(model: Model, { tasks }: ConfigFiles): boolean {
   const known = taskOf(tasks, model);
   const { geography, region, places, residency, confinedTo, callId } = model;
-  return (
-    !!known && !known.leaves_home && !(geography ?? region ?? places ?? residency ?? confinedTo ?? regionOfArn(callId))
-  );
+  if (!known || known.leaves_home) return false;
+  // An alias that names only accounts says nothing about regions.
+  if (places?.every(({ regions }) => regions)) return false;
+  return !(geography ?? region ?? residency ?? confinedTo ?? regionOfArn(callId));
 }
 
 export function awayFromHome(home: string): string {
@@ -122,7 +123,8 @@ export function eligibleRegions(
     );
   if (isHomeBound(model, files)) {
     regions = regions.filter((region) => isNearHome(region, { settings, files }));
-    if (regions.length === 0) throw unsupported("model", `is served only ${awayFromHome(home)}`);
+    if (regions.length === 0)
+      throw unsupported("model", `is served, among the gateway's regions, only ${awayFromHome(home)}`);
   }
   if (confinedTo)
     keep(

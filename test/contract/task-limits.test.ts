@@ -56,6 +56,17 @@ describe("a gateway at home in Europe that also lists a region of the US", () =>
     expect((await stack.post("/v1/images/edits", { model: INPAINT, prompt, images: holed })).status).toBe(200);
   });
 
+  test.each([
+    ['accounts = ["own"]', 400, []],
+    ['regions = ["us-west-2"]', 200, ["us-west-2"]],
+  ])("lets an alias leave only by naming regions: %s", async (limit, status, called) => {
+    const alias = `[[alias]]\nfrom = "draw"\nto = "stability.stable-image-core-v1:1"\n${limit}`;
+    const files = { "models.toml": alias, "capacity.toml": '[[account]]\nname = "own"' };
+    await using stack = await startStack({ env, files });
+    const response = await stack.post("/v1/images/generations", { model: "draw", prompt });
+    expect([response.status, regions(stack)]).toEqual([status, called]);
+  });
+
   test("sends it there once the operator says so", async () => {
     await using stack = await startStack({ env, files: { "tasks.toml": "[image]\nleaves_home = true" } });
     for (const [path, body] of IMAGES) expect((await stack.post(path, body)).status).toBe(200);
