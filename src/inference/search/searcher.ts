@@ -3,7 +3,7 @@ import { SEARCH_UNIT, type SearchError, type SearchOutcome } from "../../convers
 import { asGatewayError, GatewayError } from "../../core/errors.ts";
 import type { Exchange, Target } from "../../core/exchange.ts";
 import { normaliseUsage, type Usage } from "../../core/usage.ts";
-import { guardrailCall, guardrailFor } from "../../lanes/tasks/guardrail.ts";
+import { guardrailCall, guardrailFor, guardrailRegion } from "../../lanes/tasks/guardrail.ts";
 import type { Model } from "../../models/model.ts";
 import type { Admitted, PipelineParts } from "../pipeline.ts";
 import { clipped, searchWeb } from "./agentcore.ts";
@@ -111,7 +111,10 @@ export class Searcher {
     const guardrail = guardrailFor(model, this.conversation.options?.guardrailConfig, this.parts.config);
     if (!guardrail) return true;
     const { request } = guardrailCall(guardrail, { source, texts: [text] });
-    const { action } = await sideCall(this.#route, request, [this.#exchange.target as Target]);
+    // The model's call has just used the guardrail, so one that is named by its id exists there.
+    const served = this.#exchange.target as Target;
+    const region = guardrailRegion(model, this.parts.config, served) ?? served.region;
+    const { action } = await sideCall(this.#route, request, [{ account: served.account, region }]);
     return action === "NONE";
   }
 

@@ -2,11 +2,7 @@ import type { Config } from "../../config/config.ts";
 import type { Guardrail } from "../../conversation/policy/bedrock-options.ts";
 import { GatewayError } from "../../core/errors.ts";
 import type { LongText } from "../../json/raw-text.ts";
-import { guardrailCall, guardrailFor, type Judged } from "../../lanes/tasks/guardrail.ts";
-import { areaOf, canCall } from "../../models/geography.ts";
-import type { Model } from "../../models/model.ts";
-import { regionsOf } from "../../models/reach.ts";
-import { regionOfArn } from "../../models/spellings.ts";
+import { guardrailCall, guardrailFor, guardrailRegion, type Judged } from "../../lanes/tasks/guardrail.ts";
 import type { Admitted } from "../pipeline.ts";
 import { forGuardrail } from "./pixels.ts";
 
@@ -23,21 +19,13 @@ export function guardOf(admitted: Admitted, clients: Guardrail | undefined, conf
   const { model } = admitted;
   const guardrail = guardrailFor(model, clients, config);
   if (!guardrail) return undefined;
-  // Only the operator's ARN may choose a region. Any other guardrail is taken to be in the home region.
-  const region =
-    (guardrail !== clients && regionOfArn(guardrail.guardrailIdentifier ?? "")) || config.settings.AWS_REGION;
+  // Few regions have an image model, so the operator's guardrail is more likely to be at home.
+  const region = guardrailRegion(model, config, { region: config.settings.AWS_REGION });
   // Its calls are reported under the image model, but use none of that model's quota.
-  const beside = admitted.with({ ...model, ...(mayGoTo(region, model, config) && { region }), quotaName: "guardrail" });
+  const beside = admitted.with({ ...model, ...(region && { region }), quotaName: "guardrail" });
   return async (source, texts, image) => {
     const jpeg = image && (await forGuardrail(image, admitted.exchange));
     if (await beside.callPart(() => guardrailCall(guardrail, { source, texts, jpeg })))
       throw new GatewayError("moderation_blocked", BLOCKED[source]);
   };
-}
-
-/** If not, the guardrail is asked where the model is. */
-function mayGoTo(region: string, model: Model, config: Config): boolean {
-  const area = areaOf(model, config.files.regions);
-  if (area && !canCall(config.files.regions, region, area)) return false;
-  return regionsOf({ ...model, region }, config).length > 0;
 }
