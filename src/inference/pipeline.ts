@@ -6,6 +6,7 @@ import type { Reply, ReplyStream } from "../conversation/events.ts";
 import { fold } from "../conversation/events.ts";
 import type { Downloads } from "../conversation/media/downloads.ts";
 import type { KeyFiles } from "../conversation/media/key-files.ts";
+import { guardrailOf } from "../conversation/policy/bedrock-options.ts";
 import type { PlanInput } from "../conversation/policy/plan.ts";
 import { withoutOldestTurns } from "../conversation/truncation.ts";
 import { declineSearch } from "../conversation/web.ts";
@@ -122,14 +123,30 @@ export class Admitted {
 
   /** Fetches linked files, fits images and reads earlier searches. Returns no promise if there is nothing to do. */
   loadMedia(conversation: Conversation): Promise<void> | undefined {
-    const { config, downloads } = this.parts;
-    if (conversation.web && config.settings.ENABLE_WEB_SEARCH) return this.#loadWithSearch(conversation);
+    if (conversation.web && this.parts.config.settings.ENABLE_WEB_SEARCH) return this.#loadWithSearch(conversation);
     if (conversation.web) declineSearch(conversation);
-    return downloads.fill(conversation, this.exchange, this.parts.files, this.models);
+    return this.#fill(conversation);
+  }
+
+  #fill(conversation: Conversation): Promise<void> | undefined {
+    const { downloads, files } = this.parts;
+    return downloads.fill(conversation, this.exchange, files, () => this.#mayBeGuarded(conversation));
+  }
+
+  /** Images are fitted once, before it is known which model serves, so a fallback's guardrail counts too. */
+  async #mayBeGuarded({ options }: Conversation): Promise<boolean> {
+    const { models, exchange } = this;
+    const { config } = this.parts;
+    const area = commonArea(models, config);
+    const names = new Set(models.flatMap(({ fallbacks, overflowFallbacks }) => [...fallbacks, ...overflowFallbacks]));
+    const standIns = await Promise.all(
+      [...names].map((name) => this.pipeline.resolveFallback(exchange, models, name, area).catch((): Model[] => [])),
+    );
+    return [models, ...standIns].flat().some((model) => guardrailOf(model, options?.guardrailConfig, config.settings));
   }
 
   async #loadWithSearch(conversation: Conversation): Promise<void> {
-    await this.parts.downloads.fill(conversation, this.exchange, this.parts.files, this.models);
+    await this.#fill(conversation);
     const { prepareSearch } = await import("./search/prepare.ts");
     this.#searching = await prepareSearch(this, this.parts, conversation);
   }

@@ -5,10 +5,9 @@ import { GatewayError } from "../../core/errors.ts";
 import type { Exchange } from "../../core/exchange.ts";
 import { readCounting } from "../../core/read-counting.ts";
 import { urlHost } from "../../core/url-host.ts";
-import type { Model } from "../../models/model.ts";
 import type { Conversation } from "../conversation.ts";
-import { guardrailOf } from "../policy/bedrock-options.ts";
 import type { KeyFiles } from "./key-files.ts";
+import type { IsGuarded } from "./load.ts";
 import { type Download, type FetchLink, loadAttachments } from "./load.ts";
 
 const MAX_REDIRECTS = 5;
@@ -39,8 +38,12 @@ export class Downloads {
   ) {}
 
   /** Fetches, recognises and fits a conversation's attachments. Returns no promise if there are none. */
-  fill(conversation: Conversation, exchange: Exchange, files: KeyFiles, models: Model[]): Promise<void> | undefined {
-    const isGuarded = models.some((model) => guardrailOf(model, conversation.options?.guardrailConfig, this.settings));
+  fill(
+    conversation: Conversation,
+    exchange: Exchange,
+    files: KeyFiles,
+    isGuarded: IsGuarded,
+  ): Promise<void> | undefined {
     return loadAttachments(conversation, exchange, () => this.#fetcher(exchange, files), isGuarded);
   }
 

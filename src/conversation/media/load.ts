@@ -10,6 +10,8 @@ const MAX_MEGAPIXELS_TO_FIT = 1000;
 
 export type Download = Pick<Attachment, "base64" | "mediaType" | "nameInUrl" | "problem">;
 export type FetchLink = (url: string) => Promise<Download>;
+/** Whether a guardrail may come to judge the request. It is asked only if an image must be changed. */
+export type IsGuarded = () => Promise<boolean>;
 
 const MAX_URLS = 100;
 /** Links are fetched this many at a time. */
@@ -30,7 +32,7 @@ export function loadAttachments(
   { system, messages }: Conversation,
   exchange: Exchange,
   fetcher: () => FetchLink,
-  isGuarded: boolean,
+  isGuarded: IsGuarded,
 ): Promise<void> | undefined {
   const all: Pending[] = [];
   const newest = exchange.line?.isAnswered ? undefined : newestContent(messages);
@@ -47,7 +49,7 @@ function collect(blocks: Block[], isNewest: boolean, all: Pending[]): void {
   }
 }
 
-async function load(all: Pending[], exchange: Exchange, fetcher: () => FetchLink, isGuarded: boolean): Promise<void> {
+async function load(all: Pending[], exchange: Exchange, fetcher: () => FetchLink, isGuarded: IsGuarded): Promise<void> {
   const links = all.filter(({ attachment }) => attachment.url);
   if (links.length > 0) await download(links, fetcher());
   for (const pending of all) {
@@ -91,7 +93,7 @@ async function read(pending: Pending): Promise<void> {
   pending.header = found.header;
 }
 
-async function fitImages(all: Pending[], exchange: Exchange, isGuarded: boolean): Promise<void> {
+async function fitImages(all: Pending[], exchange: Exchange, isGuarded: IsGuarded): Promise<void> {
   // Bedrock counts documents with images.
   const count = all.filter(({ block }) => block.image ?? block.document?.source.bytes).length;
   const unfit = all.filter(
@@ -102,10 +104,11 @@ async function fitImages(all: Pending[], exchange: Exchange, isGuarded: boolean)
     const problem = `The images that must be scaled down hold more than ${MAX_MEGAPIXELS_TO_FIT} megapixels.`;
     throw new GatewayError("context_length_exceeded", problem);
   }
+  const isJudged = unfit.length > 0 && (await isGuarded());
   for (const pending of unfit) {
     if (exchange.cancelled) throw exchange.cancelled;
     const { block } = pending;
-    block.image = await fitImage(block.image as Media, isGuarded);
+    block.image = await fitImage(block.image as Media, isJudged);
     if (block.image) exchange.hold(block.image.source.bytes?.length ?? 0);
     else leaveOut(pending, "the image could not be scaled down or converted: it is damaged, or over 64 megapixels");
   }
