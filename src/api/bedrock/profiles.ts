@@ -3,6 +3,7 @@ import { badRequest, GatewayError } from "../../core/errors.ts";
 import { ANONYMOUS, type Exchange } from "../../core/exchange.ts";
 import type { Route, RouteContext } from "../../http/route.ts";
 import { listModels } from "../../models/listing.ts";
+import { wholeNumberIn } from "../shared/query.ts";
 import type { Services } from "../shared/services.ts";
 import { awsError, nameRequest } from "./errors.ts";
 
@@ -41,10 +42,9 @@ export function profileRoutes({ config, catalog, resolver }: Services): Route[] 
   async function list({ exchange, respond }: RouteContext): Promise<Response> {
     const query = new URL(exchange.request.url).searchParams;
     const type = query.get("type") ?? "SYSTEM_DEFINED";
-    const limit = Number(query.get("maxResults") ?? 1000);
+    const limit = wholeNumberIn(query, "maxResults", 1) ?? 1000;
     const after = query.get("nextToken") ?? "";
     if (!TYPES.includes(type)) throw badRequest("type", `expected ${TYPES.join(" or ")}`);
-    if (!Number.isInteger(limit) || limit < 1) throw badRequest("maxResults", "must be a whole number from 1");
     const rest = (await visible(exchange))
       .filter((one) => one.type === type && one.inferenceProfileId > after)
       .sort((a, b) => (a.inferenceProfileId < b.inferenceProfileId ? -1 : 1));

@@ -7,6 +7,7 @@ import { type ListedModel, listModels } from "../../models/listing.ts";
 import { resolvedId } from "../../models/model.ts";
 import { dayOf, hasEnded, inWords } from "../../models/retirement.ts";
 import { isApplicationProfile } from "../../models/spellings.ts";
+import { wholeNumberIn } from "../shared/query.ts";
 import type { Services } from "../shared/services.ts";
 
 /** Release dates are not kept, and both APIs allow the epoch for one. */
@@ -73,7 +74,7 @@ export function modelRoutes({ config, catalog, resolver, pipeline }: Services): 
 function anthropicPage(listed: ListedModel[], request: Request): object {
   const query = new URL(request.url).searchParams;
   const [after, before] = [query.get("after_id"), query.get("before_id")];
-  const limit = Math.max(1, Math.floor(Number(query.get("limit"))) || listed.length);
+  const limit = wholeNumberIn(query, "limit", 1) ?? listed.length;
   const range = listed.filter(({ id }) => (!after || id > after) && (!before || id < before));
   const page = before ? range.slice(-limit) : range.slice(0, limit);
   return {

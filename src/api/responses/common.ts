@@ -1,8 +1,10 @@
-import { badRequest, GatewayError } from "../../core/errors.ts";
+import { GatewayError } from "../../core/errors.ts";
 import { openAiError } from "../../http/dialects.ts";
 import type { RouteContext } from "../../http/route.ts";
 import type { Services } from "../shared/services.ts";
 import { Archive } from "./archive.ts";
+
+export { wholeNumberIn } from "../shared/query.ts";
 
 /** Of the routes under /responses. */
 export const COMMON = { api: "responses", dialect: openAiError };
@@ -13,12 +15,4 @@ export function archiveOf({ responseStore, config }: Services, { exchange }: Rou
 
 export function notStored(): GatewayError {
   return new GatewayError("not_found", "No response with that id is stored for this key.");
-}
-
-export function wholeNumberIn(query: URLSearchParams, name: string, least: number, most: number): number | undefined {
-  const given = query.get(name);
-  if (!given) return undefined;
-  const value = Number(given);
-  if (Number.isInteger(value) && value >= least && value <= most) return value;
-  throw badRequest(name, `must be a whole number from ${least} to ${most}`);
 }

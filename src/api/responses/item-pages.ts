@@ -1,6 +1,6 @@
 import { badRequest } from "../../core/errors.ts";
 import { isText } from "../../json/raw-text.ts";
-import { wholeNumberIn } from "./common.ts";
+import { orderIn, wholeNumberIn } from "../shared/query.ts";
 import { isMessage } from "./decode-items.ts";
 import { textPart } from "./output-items.ts";
 import type { Item } from "./schema.ts";
@@ -43,9 +43,7 @@ export async function pageFrom<Entry extends { id: string }>(
 function askedIn(url: string): { limit: number; order: "asc" | "desc"; after: string | null } {
   const query = new URL(url).searchParams;
   const limit = wholeNumberIn(query, "limit", 1, MAX_LIMIT) ?? USUAL_LIMIT;
-  const order = query.get("order") || "desc";
-  if (order !== "asc" && order !== "desc") throw badRequest("order", "must be asc or desc");
-  return { limit, order, after: query.get("after") };
+  return { limit, order: orderIn(query), after: query.get("after") };
 }
 
 export function listOf(data: Item[], hasMore: boolean): object {

@@ -1,12 +1,8 @@
-import { Type } from "@sinclair/typebox";
 import type { Exchange } from "../../core/exchange.ts";
-import { checked, oneOf } from "../../core/schema.ts";
 import type { Item, Vault } from "../../stores/files/vault.ts";
+import { orderIn, wholeNumberIn } from "./query.ts";
 
-const QuerySchema = Type.Object({
-  limit: Type.Integer({ minimum: 1, maximum: 10_000 }),
-  order: oneOf(["asc", "desc"]),
-});
+const MAX_LIMIT = 10_000;
 
 interface Listed<Value> {
   prefix: string;
@@ -22,9 +18,8 @@ export async function listPage<Value>(
   { prefix, usualLimit, keeps, show }: Listed<Value>,
 ): Promise<object> {
   const query = new URL(request.url).searchParams;
-  // Some clients write an option that is unset as an empty one.
-  const given = { limit: Number(query.get("limit") || usualLimit), order: query.get("order") || "desc" };
-  const { limit, order } = checked(QuerySchema, given);
+  const limit = wholeNumberIn(query, "limit", 1, MAX_LIMIT) ?? usualLimit;
+  const order = orderIn(query);
   const before = query.get("before_id");
   const page = await vault?.list<Value>(caller.id, {
     prefix,
