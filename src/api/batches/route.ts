@@ -6,6 +6,7 @@ import { anthropicError, openAiError } from "../../http/dialects.ts";
 import { type Route, type RouteContext, route } from "../../http/route.ts";
 import { PART_BYTES, type StoredFile } from "../../stores/files/file-store.ts";
 import { listPage } from "../shared/listing.ts";
+import { Metadata } from "../shared/schema-parts.ts";
 import type { Services } from "../shared/services.ts";
 import { arriving, download, LifeSecs, lifeMsOf } from "../shared/transfers.ts";
 import { type Batch, type BatchRecord, CANCELLED, type Maker, PREFIXES, stopBatch } from "./batch.ts";
@@ -27,12 +28,7 @@ const CreateSchema = Type.Object({
   input_file_id: Type.String(),
   endpoint: Type.String(),
   completion_window: maybe(Type.Literal("24h")),
-  metadata: maybe(
-    Type.Record(Type.String({ pattern: "^.{1,64}$" }), Type.String({ maxLength: 512 }), {
-      maxProperties: 16,
-      additionalProperties: false,
-    }),
-  ),
+  metadata: Metadata,
   output_expires_after: maybe(Type.Object({ anchor: maybe(Type.Literal("created_at")), seconds: LifeSecs })),
 });
 

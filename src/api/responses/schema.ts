@@ -11,6 +11,7 @@ import {
   LongText,
   MAX_MESSAGES,
   MAX_TOOLS,
+  Metadata,
   ModelName,
   Temperature,
   Text,
@@ -63,8 +64,6 @@ export type Item = Static<typeof ItemSchema>;
 const CHOSEN = { type: maybe(Text), name: maybe(Label), namespace: maybe(Label) };
 const ChosenTool = Type.Object(CHOSEN);
 export type ChosenTool = Static<typeof ChosenTool>;
-
-export const Metadata = maybe(Type.Record(Text, Type.String({ maxLength: 512 }), { maxProperties: 16 }));
 
 export const ResponsesRequestSchema = Type.Object({
   model: ModelName,

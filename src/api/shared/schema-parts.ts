@@ -39,6 +39,14 @@ export const Temperature = maybe(Type.Number({ minimum: 0, maximum: 2 }));
 export const TopP = maybe(Type.Number({ minimum: 0, maximum: 1 }));
 export const Flag = maybe(Type.Boolean());
 export const StreamOptions = maybe(Type.Object({ include_usage: Flag }));
+/** OpenAI's, on a response, a conversation or a batch. */
+export const Metadata = maybe(
+  Type.Record(Type.String({ pattern: "^[\\s\\S]{0,64}$" }), Type.String({ maxLength: 512 }), {
+    maxProperties: 16,
+    additionalProperties: false,
+    expected: "at most 16 strings, under keys of at most 64 characters",
+  }),
+);
 const MAX_BETAS = 256;
 const BetaList = Type.Array(Label, { maxItems: MAX_BETAS });
 /** A string is a list with commas, which `betasIn` holds to the same limits. */

@@ -135,7 +135,7 @@ test("a turn does not bring back a conversation that was deleted meanwhile", asy
 test.each([
   ["/v1/conversations", { items: [user("Hi"), { role: "chef", content: "Hi" }] }, "items[1].role"],
   ["/v1/conversations", { items: [{ type: "item_reference", id: "msg_1" }] }, "items[0].id"],
-  ["/v1/conversations", { metadata: { ["k".repeat(65)]: "v" } }, "metadata"],
+  ["/v1/conversations", { metadata: { ["k".repeat(65)]: "v" } }, `metadata.${"k".repeat(65)}`],
   ["/v1/conversations/ID", {}, "metadata"],
   ["/v1/conversations/ID/items", {}, "items"],
   ["/v1/conversations/ID/items?limit=101", undefined, "limit"],

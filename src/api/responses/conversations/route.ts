@@ -1,22 +1,22 @@
-import { type Static, Type } from "@sinclair/typebox";
+import { Type } from "@sinclair/typebox";
 import { badRequest, GatewayError } from "../../../core/errors.ts";
 import { maybe } from "../../../core/schema.ts";
 import { openAiError } from "../../../http/dialects.ts";
 import { type Route, type RouteContext, route } from "../../../http/route.ts";
 import { decoding } from "../../shared/embedded-json.ts";
+import { Metadata } from "../../shared/schema-parts.ts";
 import type { Services } from "../../shared/services.ts";
 import { archiveOf } from "../common.ts";
 import { decodeItems } from "../decode-items.ts";
 import { REPEATED, resolveReferences } from "../history.ts";
 import { newConversationId } from "../ids.ts";
 import { listed, listOf, pageOf } from "../item-pages.ts";
-import { type Item, ItemSchema, Metadata } from "../schema.ts";
+import { type Item, ItemSchema } from "../schema.ts";
 import { Toolbox } from "../toolbox.ts";
 import { type Entry, type Head, noSuchItem, Thread } from "./thread.ts";
 
 const COMMON = { api: "conversations", dialect: openAiError };
 const Items = Type.Array(ItemSchema, { maxItems: 1000 });
-const MAX_METADATA_KEY_CHARS = 64;
 
 export function conversationRoutes(services: Services): Route[] {
   const threadOf = (context: RouteContext, id = context.params.id ?? ""): Thread =>
@@ -43,7 +43,7 @@ export function conversationRoutes(services: Services): Route[] {
       mayBeEmpty: true,
       async handle(context, { items, metadata }) {
         const thread = threadOf(context, newConversationId());
-        const head = await thread.create(checkedMetadata(metadata), await usable(context, items ?? []));
+        const head = await thread.create(metadata ?? {}, await usable(context, items ?? []));
         return context.respond.value(described(thread, head));
       },
     }),
@@ -66,7 +66,7 @@ export function conversationRoutes(services: Services): Route[] {
       async handle(context, { metadata }) {
         if (metadata === undefined) throw badRequest("metadata", "is required");
         const thread = threadOf(context);
-        return context.respond.value(described(thread, await thread.setMetadata(checkedMetadata(metadata))));
+        return context.respond.value(described(thread, await thread.setMetadata(metadata ?? {})));
       },
     }),
     route({
@@ -134,11 +134,6 @@ function described({ id }: Thread, { created_at, metadata }: Head): object {
 
 function listedAll(entries: Entry[], items: Item[]): Item[] {
   return entries.map(({ id }, at) => listed(items[at] as Item, id));
-}
-
-function checkedMetadata(metadata: Static<typeof Metadata> | undefined): Head["metadata"] {
-  if (Object.keys(metadata ?? {}).every((key) => key.length <= MAX_METADATA_KEY_CHARS)) return metadata ?? {};
-  throw badRequest("metadata", `a key may have at most ${MAX_METADATA_KEY_CHARS} characters`);
 }
 
 /** The decoder calls its list `input`. */
