@@ -25,6 +25,16 @@ export function hexAt(bytes: Uint8Array, at: number): number {
 export const isHighSurrogate = (code: number): boolean => code >> 10 === 0x36;
 const isLowSurrogate = (code: number): boolean => code >> 10 === 0x37;
 
+/** Whether a cut before `at` would part the two halves of one character. */
+export function splitsCharacter(text: string, at: number): boolean {
+  return isHighSurrogate(text.charCodeAt(at - 1)) && isLowSurrogate(text.charCodeAt(at));
+}
+
+/** A slice, less any half of a character at either end. */
+export function sliceWhole(text: string, start: number, end: number): string {
+  return text.slice(splitsCharacter(text, start) ? start + 1 : start, splitsCharacter(text, end) ? end - 1 : end);
+}
+
 export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }

@@ -3,6 +3,7 @@ import type { SearchResult } from "../../conversation/web.ts";
 import type { Target } from "../../core/exchange.ts";
 import { isObject } from "../../json/json.ts";
 import { JsonBody } from "../../json/json-body.ts";
+import { sliceWhole } from "../../json/strings.ts";
 import { isWithin, type SearchOptions, type Site } from "./options.ts";
 import { type Route, sideCall } from "./side-call.ts";
 
@@ -54,5 +55,5 @@ function usable(given: unknown, { allowed, blocked, size }: SearchOptions): Sear
 }
 
 export function clipped(text: unknown, chars: number): string {
-  return typeof text === "string" ? text.slice(0, chars).toWellFormed() : "";
+  return typeof text === "string" ? sliceWhole(text, 0, chars).toWellFormed() : "";
 }

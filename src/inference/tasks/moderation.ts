@@ -1,4 +1,5 @@
 import type { Config } from "../../config/config.ts";
+import { sliceWhole } from "../../json/strings.ts";
 import { checksCall, type Scores, textUnits } from "../../lanes/tasks/checks.ts";
 import { formatFor } from "../../models/tasks.ts";
 import type { Admitted } from "../pipeline.ts";
@@ -40,6 +41,6 @@ export async function moderate(admitted: Admitted, texts: string[], config: Conf
 function piecesOf(text: string, size: number): string[] {
   const step = size - OVERLAP_CHARACTERS;
   const count = Math.max(1, Math.ceil((text.length - OVERLAP_CHARACTERS) / step));
-  const pieces = Array.from({ length: count }, (_, at) => text.slice(at * step, at * step + size));
+  const pieces = Array.from({ length: count }, (_, at) => sliceWhole(text, at * step, at * step + size));
   return pieces.filter((piece) => /\S/.test(piece));
 }

@@ -1,4 +1,5 @@
 import type { EmbeddingFormat } from "../../config/files/embeddings.ts";
+import { splitsCharacter } from "../../json/strings.ts";
 
 /** A part of the input at `index`, or all of it. */
 export interface Piece {
@@ -37,7 +38,7 @@ export function split({ index, text }: Piece, most: number): Piece[] {
       const ending = text.slice(end - tail, end);
       const space = Math.max(ending.lastIndexOf(" "), ending.lastIndexOf("\n"));
       if (space >= 0) end -= tail - space - 1;
-      else if (size > 1 && (text.codePointAt(end - 1) as number) > 0xffff) end--;
+      else if (size > 1 && splitsCharacter(text, end)) end--;
     }
     pieces.push({ index, text: text.slice(start, end) });
     start = end;

@@ -2,6 +2,7 @@ import { brokenReply, parseReplyJson } from "../../aws/errors.ts";
 import { modelPath } from "../../aws/transport.ts";
 import type { TaskFormats } from "../../config/files/tasks.ts";
 import { badRequest } from "../../core/errors.ts";
+import { sliceWhole } from "../../json/strings.ts";
 import type { Model } from "../../models/model.ts";
 import type { Call } from "../call.ts";
 import { documentLimit, type Search, searchUnits } from "../search-units.ts";
@@ -38,7 +39,7 @@ export function rerankCall(
     body: {
       ...format.fields,
       query,
-      documents: documents.map((document) => document.slice(0, limit)),
+      documents: documents.map((document) => sliceWhole(document, 0, limit)),
       top_n: wanted,
       max_tokens_per_doc: format.takes_max_tokens ? job.maxTokensPerDoc : undefined,
     },
