@@ -1,4 +1,5 @@
 import { GatewayError } from "../core/errors.ts";
+import { refuseNewerValue } from "./format.ts";
 import type { ResponseStore } from "./response-store.ts";
 
 /** A small JSON value among the stored responses, which several processes may change. It states its format. */
@@ -32,12 +33,10 @@ export class StoredRecord<Value extends object> {
     return exists ? latest : undefined;
   }
 
-  /** During an upgrade, the client's next try may reach a replica that can read it. */
   #parse(bytes: Buffer): Value {
     const value = JSON.parse(bytes.toString());
-    if (value.format <= this.format) return value;
-    const message = `This was stored in format ${value.format}, and this gateway reads up to format ${this.format}.`;
-    throw new GatewayError("server_is_overloaded", message, { upstream: "a newer format" });
+    refuseNewerValue(value.format, this.format, "This");
+    return value;
   }
 }
 

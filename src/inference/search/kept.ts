@@ -1,6 +1,7 @@
 import type { SearchOutcome } from "../../conversation/web.ts";
 import { GatewayError } from "../../core/errors.ts";
 import type { Exchange } from "../../core/exchange.ts";
+import { refuseNewerValue } from "../../stores/format.ts";
 import type { Found } from "../../stores/response-store.ts";
 import type { PipelineParts } from "../pipeline.ts";
 
@@ -69,9 +70,6 @@ export async function recall(
 
 function opened({ bytes }: Found): SearchOutcome {
   const { version, results, error } = JSON.parse(bytes.toString()) as SearchOutcome & { version: number };
-  if (version <= VERSION) return { results, error };
-  throw new GatewayError(
-    "server_is_overloaded",
-    `An earlier search is stored in format ${version}, and this gateway reads up to format ${VERSION}. Upgrade it.`,
-  );
+  refuseNewerValue(version, VERSION, "An earlier search");
+  return { results, error };
 }
