@@ -5,6 +5,7 @@ import type { Scope } from "../capacity/quota.ts";
 import type { Config } from "../config/config.ts";
 import type { Account, Limits } from "../config/files/capacity.ts";
 import { Log } from "../core/log.ts";
+import { isTranslatedForMantle } from "../models/backends.ts";
 import type { Model } from "../models/model.ts";
 import { priceOf } from "../models/prices.ts";
 import { retirementNotice } from "../models/retirement.ts";
@@ -37,8 +38,7 @@ export class ModelTrial {
   async resolve(): Promise<{ model: Model; scopes: Scope[] }> {
     this.#apis.catalog.start();
     const model = await this.#apis.resolver.resolve(this.modelName);
-    const isOnMantle = (model.params.chat_backend ?? "converse") !== "converse";
-    const quotas = new Pool(this.config, undefined).quotasFor(model, isOnMantle, 0);
+    const quotas = new Pool(this.config, undefined).quotasFor(model, isTranslatedForMantle(model), 0);
     return { model, scopes: quotas.map(({ scope }) => scope) };
   }
 

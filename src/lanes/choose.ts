@@ -6,6 +6,7 @@ import { planCall } from "../conversation/policy/plan.ts";
 import { generousBlockTokens } from "../conversation/tokens.ts";
 import { GatewayError, unsupported } from "../core/errors.ts";
 import { escapedBytes } from "../json/raw-text.ts";
+import { isTranslatedForMantle, mantleServes, onlyMantleServes } from "../models/backends.ts";
 import { requireGeography } from "../models/reach.ts";
 import { requireTextModel } from "../models/tasks.ts";
 import { anthropicObstacle, refuseCompaction } from "./anthropic/allowlist.ts";
@@ -37,12 +38,11 @@ function chooseLane(input: PlanInput): Choice {
     if (!obstacle) return { lane: ANTHROPIC, why: "the client and the model both speak Messages" };
     return { lane: CONVERSE, why: `InvokeModel does not take ${obstacle}`, isDetour: true };
   }
-  if (![chat, responses].some((backend) => backend === "mantle" || backend === "responses"))
-    return { lane: CONVERSE, why: "Converse serves the model" };
+  if (!mantleServes(model)) return { lane: CONVERSE, why: "Converse serves the model" };
 
   const obstacle = mantleObstacle(input);
   if (obstacle) {
-    if (chat === "converse" || responses === "converse") return { lane: CONVERSE, why: `mantle ${obstacle}` };
+    if (!onlyMantleServes(model)) return { lane: CONVERSE, why: `mantle ${obstacle}` };
     const remedy = "name an inference profile or a runtime model id";
     throw unsupported("model", `is served by Bedrock's mantle endpoint, which ${obstacle}; ${remedy}`);
   }
@@ -54,7 +54,7 @@ function chooseLane(input: PlanInput): Choice {
     if (!vital) return { lane: MANTLE_FORWARDED, why: "the client and the model both speak Responses", plan };
     why = `the request needs repair: ${vital}`;
   }
-  if (chat === "converse") return { lane: CONVERSE, why: "models.toml sends it to Converse" };
+  if (!isTranslatedForMantle(model)) return { lane: CONVERSE, why: "models.toml sends it to Converse" };
   if (origin?.api === "chat" && chat === "mantle")
     return { lane: MANTLE_CHAT, why: "the client and the model both speak Chat" };
   return { lane: MANTLE_RESPONSES, why };

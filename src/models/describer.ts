@@ -1,6 +1,7 @@
 import type { Config } from "../config/config.ts";
 import { badRequest } from "../core/errors.ts";
 import { type Destination, type Followed, follow } from "./aliases.ts";
+import { mantleServes, onlyMantleServes } from "./backends.ts";
 import type { Catalog } from "./catalog.ts";
 import { canCall, geographyOf, homeGeographies, isEverywhere, listedRegions, staysWithin } from "./geography.ts";
 import { type Model, ModelRefused, traitsOf, withFacts } from "./model.ts";
@@ -68,9 +69,8 @@ export class Describer {
 
   /** Every API would call it on mantle, which serves it in none of the regions that it may go to. */
   isOutOfMantlesReach(model: Model): boolean {
-    const { chat_backend: chat, responses_backend: responses, available_regions: served } = model.params;
-    if (!served || model.region || !(chat ?? responses) || chat === "converse" || responses === "converse")
-      return false;
+    const { available_regions: served } = model.params;
+    if (!served || model.region || !onlyMantleServes(model)) return false;
     const regions = model.places || model.residency ? regionsOf(model, this.config) : listedRegions(this.config);
     return !regions.some((listed) => served.includes(listed));
   }
@@ -136,7 +136,7 @@ export class Describer {
       model.confinedTo ??= this.offers.firstTryWithin(matchId, homeGeography);
     // The catalog is the home region's. A region that was chosen for the model may serve it on demand.
     const isElsewhere = route || pinned?.some((one) => one !== settings.AWS_REGION);
-    const needsProfile = foundation?.onDemand === false && !isElsewhere && !model.params.chat_backend;
+    const needsProfile = foundation?.onDemand === false && !isElsewhere && !mantleServes(model);
     return withFacts(model, { capabilities: needsProfile ? ["profile_only"] : [] });
   }
 

@@ -8,6 +8,7 @@ import { unsupported } from "../../core/errors.ts";
 import { fieldsOf } from "../../json/fields.ts";
 import type { JsonObject } from "../../json/json.ts";
 import { JsonBody } from "../../json/json-body.ts";
+import { onlyMantleServes } from "../../models/backends.ts";
 import type { Model } from "../../models/model.ts";
 import { requireTextModel } from "../../models/tasks.ts";
 import type { Call } from "../call.ts";
@@ -80,8 +81,7 @@ function checkModel({ request, kind }: Reading, asked: Model, { model, config }:
   if (/^arn:.*:prompt\//i.test(model.callId))
     throw unsupported("model", "is a stored prompt of the gateway's AWS account, which all keys share");
   if ((kind?.makes ?? "text") === "text") requireTextModel(config.files.tasks, model);
-  const backends = [model.params.chat_backend, model.params.responses_backend];
-  if (backends.some(Boolean) && !backends.includes("converse"))
+  if (onlyMantleServes(model))
     throw unsupported(
       "model",
       "is served by Bedrock's mantle endpoint; name an inference profile or a runtime model id",

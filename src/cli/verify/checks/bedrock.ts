@@ -1,4 +1,5 @@
 import { outputLimit } from "../../../conversation/policy/reasoning.ts";
+import { onlyMantleServes } from "../../../models/backends.ts";
 import { type Check, failed, ok } from "../check.ts";
 
 const messages = [{ role: "user", content: [{ text: "Say OK." }] }];
@@ -6,7 +7,7 @@ const messages = [{ role: "user", content: [{ text: "Say OK." }] }];
 export const BEDROCK_CHECKS: Check[] = [
   {
     name: "Bedrock's own API",
-    appliesTo: ({ model: { params } }) => !(params.chat_backend ?? params.responses_backend),
+    appliesTo: ({ model }) => !onlyMantleServes(model),
     async run(probe) {
       const body = { messages, inferenceConfig: { maxTokens: outputLimit(16, probe.model) } };
       const { text, received, usage } = await probe.post("/bedrock/model/{model}/converse-stream", body);

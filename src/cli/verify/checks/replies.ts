@@ -1,11 +1,10 @@
 import type { JsonObject } from "../../../json/json.ts";
+import { mantleServes } from "../../../models/backends.ts";
 import { type Check, type Form, no, type Outcome, ok, type Probe, type Subject } from "../check.ts";
 import { holds } from "../entries.ts";
 import { chat, messages, responses, SAY_OK, type Said, shown, user } from "../requests.ts";
 
-export function isOnMantle({ model: { params } }: Subject): boolean {
-  return [params.chat_backend, params.responses_backend].some((backend) => backend && backend !== "converse");
-}
+export const isOnMantle = ({ model }: Subject): boolean => mantleServes(model);
 
 /** For what mantle's formats settle, whatever models.toml says. */
 export function unlessOnMantle(forms: Form[]): Check["forms"] {
