@@ -1,6 +1,7 @@
 import type { Finish } from "../conversation/events.ts";
 import { normaliseUsage, UNREPORTED_USAGE, type Usage } from "../core/usage.ts";
 import type { JsonObject } from "../json/json.ts";
+import { hasIntervened } from "./invoke-options.ts";
 
 interface Counts {
   input_tokens?: number | null;
@@ -47,7 +48,7 @@ export function anthropicFinish(
   extras: JsonObject,
   usage: AnthropicUsage | undefined,
 ): Finish | undefined {
-  const reason = extras["amazon-bedrock-guardrailAction"] === "INTERVENED" ? "guardrail_intervened" : stop_reason;
+  const reason = hasIntervened(extras) ? "guardrail_intervened" : stop_reason;
   if (typeof reason !== "string") return undefined;
   return { type: "finish", reason, stopSequence: stop_sequence ?? undefined, usage: anthropicUsage(usage) };
 }

@@ -33,9 +33,13 @@ export function guardFrom(messages: Message[], start: number): void {
   for (const turn of turns) turn.content = turn.content.map(marked);
 }
 
+/** Whether a block of a user's turn is the user's own doing. */
+export function isSaid({ text, toolResult, cachePoint }: Block): boolean {
+  return text === undefined ? !toolResult && !cachePoint : !isBlank(text);
+}
+
 /** The last block that the user wrote or attached. */
 function lastSaid({ messages, compacted }: Conversation): Block | undefined {
-  const isSaid = ({ text, toolResult }: Block): boolean => (text === undefined ? !toolResult : !isBlank(text));
   return (compacted ?? messages)
     .findLast(({ role, content }) => role === "user" && content.some(isSaid))
     ?.content.findLast(isSaid);

@@ -23,3 +23,8 @@ export function guardrailField({ guardrailConfig }: BedrockOptions, streamed: bo
   const isAsync = streamed && guardrailConfig?.streamProcessingMode === "async";
   return { "amazon-bedrock-guardrailConfig": isAsync ? { streamProcessingMode: "ASYNCHRONOUS" } : undefined };
 }
+
+/** The guardrail's verdict, which InvokeModel adds to a reply's body or to one of its events. */
+export function hasIntervened(fields: JsonObject): boolean {
+  return fields["amazon-bedrock-guardrailAction"] === "INTERVENED";
+}

@@ -3,6 +3,7 @@ import { GUARDRAIL_STREAM_MODES, GUARDRAIL_TRACES, LATENCY_MODES } from "../../c
 import { SERVICE_TIERS } from "../../config/service-tiers.ts";
 import type { CacheMarker } from "../../conversation/conversation.ts";
 import { type BedrockOptions, type Conversation, markerOf } from "../../conversation/conversation.ts";
+import { isGuardrailSetting } from "../../conversation/policy/bedrock-options.ts";
 import { AnyObject, maybe, oneOf } from "../../core/schema.ts";
 import type { JsonObject } from "../../json/json.ts";
 import { Flag, Text } from "./schema-parts.ts";
@@ -66,9 +67,8 @@ export function decodeBedrockFields(
 }
 
 function modelFields(given: JsonObject): JsonObject | undefined {
-  // InvokeModel reads guardrail settings from keys with this prefix, which would weaken the operator's.
-  const isModelField = (key: string): boolean =>
-    !Object.hasOwn(GATEWAY_FIELDS, key) && !key.startsWith("amazon-bedrock-");
+  // A client's settings for a guardrail would weaken the operator's.
+  const isModelField = (key: string): boolean => !Object.hasOwn(GATEWAY_FIELDS, key) && !isGuardrailSetting(key);
   const fields = Object.entries(given).filter(([key, value]) => value !== null && isModelField(key));
   return fields.length > 0 ? Object.fromEntries(fields) : undefined;
 }

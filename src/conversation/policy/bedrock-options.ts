@@ -57,6 +57,11 @@ export function guardsNewestTurn({ GUARDRAIL_ID, GUARDRAIL_SCOPE }: Settings): b
   return GUARDRAIL_ID !== undefined && GUARDRAIL_SCOPE === "newest_turn";
 }
 
+/** InvokeModel reads a guardrail's settings, such as the suffix of its input tags, from keys like these. */
+export function isGuardrailSetting(key: string): boolean {
+  return /^\s*amazon-bedrock-/i.test(key);
+}
+
 /** These attribute spend, so no client may write them. */
 const OWN_METADATA = /^gateway_(key|team|user|claimed_user)$/i;
 

@@ -59,6 +59,11 @@ export function fitReasoning(input: ReasoningInput, model: Model, paths: EffortP
   return plan;
 }
 
+/** A context edit that clears thinking is refused while thinking is off. */
+export function needsThinking(editType: string): boolean {
+  return editType.startsWith("clear_thinking");
+}
+
 /** The nearest effort that `output_config` takes. */
 export function adaptiveEffort(effort: Effort, model: Model): Effort {
   return nearest(effort, adaptiveEfforts(model));

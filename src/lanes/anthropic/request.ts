@@ -4,7 +4,7 @@ import type { Conversation, MessagesOrigin } from "../../conversation/conversati
 import type { Plan, PlanInput } from "../../conversation/policy/plan.ts";
 import { automaticBetas } from "../../conversation/policy/plan.ts";
 import type { AskedReasoning, ReasoningPlan } from "../../conversation/policy/reasoning.ts";
-import { adaptiveEffort, fitReasoning } from "../../conversation/policy/reasoning.ts";
+import { adaptiveEffort, fitReasoning, needsThinking } from "../../conversation/policy/reasoning.ts";
 import type { JsonObject } from "../../json/json.ts";
 import { isObject } from "../../json/json.ts";
 import { JsonBody } from "../../json/json-body.ts";
@@ -67,9 +67,8 @@ function anthropicRequest(plan: Plan, { conversation, model, config }: PlanInput
       ? reasoning.effort
       : undefined;
   const format = enforcedJson && { type: "json_schema", schema: enforcedJson.schema };
-  // An edit that clears thinking is refused while thinking is off.
   const edits = origin.contextEdits.filter(
-    ({ type }) => (thinks || !type.startsWith("clear_thinking")) && allowlist.use("context_edits", type),
+    ({ type }) => (thinks || !needsThinking(type)) && allowlist.use("context_edits", type),
   );
   const compaction = origin.fields.compaction && allowlist.enable(ON_DEMAND) ? origin.fields.compaction : undefined;
   const body: JsonObject = {

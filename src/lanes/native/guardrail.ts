@@ -1,18 +1,15 @@
 import type { Settings } from "../../config/settings.ts";
 import type { Block, Message } from "../../conversation/conversation.ts";
-import { guardsNewestTurn } from "../../conversation/policy/bedrock-options.ts";
-import { isBlank } from "../../conversation/repair/context.ts";
+import { guardsNewestTurn, isGuardrailSetting } from "../../conversation/policy/bedrock-options.ts";
 import { badRequest } from "../../core/errors.ts";
 import { fieldsOf } from "../../json/fields.ts";
 import type { JsonObject } from "../../json/json.ts";
 import { isObject } from "../../json/json.ts";
 import { isText } from "../../json/raw-text.ts";
-import { guardFrom } from "../guard-content.ts";
+import { guardFrom, isSaid } from "../guard-content.ts";
 import { withoutGuardMark } from "./converse-blocks.ts";
 import type { NativeRequest } from "./request.ts";
 
-/** InvokeModel reads a guardrail's settings, such as the suffix of its input tags, from keys like these. */
-const SETTINGS_KEY = /^\s*amazon-bedrock-/i;
 const MARK_KEY = /^\s*guard_?content\s*$/i;
 
 /**
@@ -31,7 +28,7 @@ export function underGuardrail(body: JsonObject, api: NativeRequest["api"], sett
 }
 
 function withoutSettings(fields: JsonObject): JsonObject {
-  return Object.fromEntries(Object.entries(fields).filter(([key]) => !SETTINGS_KEY.test(key)));
+  return Object.fromEntries(Object.entries(fields).filter(([key]) => !isGuardrailSetting(key)));
 }
 
 function unmarked(blocks: unknown): unknown {
@@ -51,8 +48,6 @@ function guardLastSaid(turns: Message[]): void {
     (text === undefined || isText(text)) && (image === undefined || isObject(image?.source));
   // Bedrock refuses any other body, and with no mark it would judge all of it.
   if (!turns.every(({ content }) => content?.every(isSound))) return;
-  const isSaid = ({ text, toolResult, cachePoint }: Block): boolean =>
-    text === undefined ? !toolResult && !cachePoint : !isBlank(text);
   const start = turns.findLastIndex(({ role, content }) => role === "user" && content.some(isSaid));
   if (start >= 0) guardFrom(turns, start);
 }

@@ -1,6 +1,6 @@
 import type { InvokeBody } from "../../config/files/invoke.ts";
 import type { PlanInput } from "../../conversation/policy/plan.ts";
-import { outputLimit, thinkingBudget } from "../../conversation/policy/reasoning.ts";
+import { needsThinking, outputLimit, thinkingBudget } from "../../conversation/policy/reasoning.ts";
 import { unsupported } from "../../core/errors.ts";
 import type { Estimate } from "../../core/exchange.ts";
 import { eachField, fieldsOf, valueAt, withValue } from "../../json/fields.ts";
@@ -72,12 +72,11 @@ function withThinkingBelow(body: JsonObject, asked: number | undefined, limit: n
   const budgetTokens = valueAt(body, `${path}.budget_tokens`) as number;
   const fitted = thinkingBudget({ budgetTokens }, asked ?? limit, model);
   if (fitted && fitted.budget < limit) return withValue(body, `${path}.budget_tokens`, fitted.budget);
-  // An edit that clears thinking is refused while thinking is off.
   const editsPath = path.replace(/\w+$/, "context_management.edits");
   const edits = valueAt(body, editsPath);
   const off = withValue(body, path, undefined);
   if (!Array.isArray(edits)) return off;
-  const kept = edits.filter((edit) => !`${fieldsOf(edit).type}`.startsWith("clear_thinking"));
+  const kept = edits.filter((edit) => !needsThinking(`${fieldsOf(edit).type}`));
   return withValue(off, editsPath, kept);
 }
 

@@ -7,6 +7,7 @@ import { eachField, fieldsOf } from "../../json/fields.ts";
 import type { JsonObject } from "../../json/json.ts";
 import { QUOTE, uncheckedClosingQuote } from "../../json/strings.ts";
 import { type AnthropicUsage, anthropicUsage } from "../anthropic-ending.ts";
+import { hasIntervened } from "../invoke-options.ts";
 
 /** What is needed to bill a reply. It lives as long as the reply, so it holds nothing of the prompt. */
 export interface ReplyShape {
@@ -146,7 +147,7 @@ export class InvokeMeter implements Meter {
   #onEvent(event: JsonObject): void {
     const metrics = event["amazon-bedrock-invocationMetrics"];
     if (metrics) this.#metrics = invokeUsage((kind) => fieldsOf(metrics)[METRICS[kind]]);
-    this.#isBlocked ||= event["amazon-bedrock-guardrailAction"] === "INTERVENED";
+    this.#isBlocked ||= hasIntervened(event);
     if (this.shape.format === "anthropic") this.#onAnthropicEvent(event);
     else {
       this.hasContent ||= !event.messageStart;
