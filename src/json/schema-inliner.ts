@@ -1,6 +1,6 @@
 import { isObject, type JsonObject } from "./json.ts";
 import { KINDS, mapSubschemas, withRemark } from "./schema-keywords.ts";
-import { References } from "./schema-references.ts";
+import { merged, References } from "./schema-references.ts";
 
 /** References nest, so a few lines can stand for gigabytes. These bound what inlining adds, in characters of JSON. */
 const GROWTH_FACTOR = 10;
@@ -78,14 +78,4 @@ function outline(
   const typed =
     typeof target?.type === "string" && target.type.length <= "boolean".length ? { type: target.type, ...own } : own;
   return withRemark(typed, `${remark}: ${reference === "#" ? "the whole input" : reference.split("/").at(-1)}.`);
-}
-
-/** What stands beside a reference adds to its target. */
-function merged(target: JsonObject, own: JsonObject): JsonObject {
-  const schema = { ...target, ...own };
-  if (isObject(target.properties) && isObject(own.properties))
-    schema.properties = { ...target.properties, ...own.properties };
-  if (Array.isArray(target.required) && Array.isArray(own.required))
-    schema.required = [...new Set([...target.required, ...own.required])];
-  return schema;
 }

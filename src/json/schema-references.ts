@@ -89,3 +89,13 @@ export function mapPointer(
   });
   return `#/${renamed.join("/")}`;
 }
+
+/** What stands beside a reference adds to its target. */
+export function merged(target: JsonObject, own: JsonObject): JsonObject {
+  const schema = { ...target, ...own };
+  if (isObject(target.properties) && isObject(own.properties))
+    schema.properties = { ...target.properties, ...own.properties };
+  if (Array.isArray(target.required) && Array.isArray(own.required))
+    schema.required = [...new Set([...target.required, ...own.required])];
+  return schema;
+}

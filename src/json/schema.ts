@@ -1,17 +1,16 @@
+import { unescape as unescapeUri } from "node:querystring";
 import { isObject, type JsonObject } from "./json.ts";
 import { ADVANCED_PATTERN, describeConstraints } from "./schema-keywords.ts";
+import { merged, References } from "./schema-references.ts";
 
 const COMBINATORS = ["anyOf", "oneOf", "allOf"];
+/** Such as `#/components/schemas/Page`. Deeper targets can lie inside one another, and each would be copied whole. */
+const SHALLOW_POINTER = /^#(\/[^/]+){2,3}$/;
 
-/** Follows a `$ref` to one of the root's own definitions. */
-function dereference(schema: JsonObject, root: JsonObject): JsonObject {
-  if (typeof schema.$ref !== "string") return schema;
-  const [, section = "", name = ""] = /^#\/(\$defs|definitions)\/([^/]+)$/.exec(schema.$ref) ?? [];
-  const definitions = root[section];
-  const target = isObject(definitions) && Object.hasOwn(definitions, name) && definitions[name];
-  if (!isObject(target)) return schema;
-  const { $ref, ...rest } = schema;
-  return { ...target, ...rest };
+/** A schema with the target of its `$ref`, if it has one, in the reference's place. */
+function dereference(schema: JsonObject, target: unknown): JsonObject {
+  const { $ref, ...own } = schema;
+  return isObject(target) ? merged(target, own) : schema;
 }
 
 /**
@@ -20,7 +19,13 @@ function dereference(schema: JsonObject, root: JsonObject): JsonObject {
  */
 export function withObjectRoot(given: JsonObject): JsonObject | undefined {
   if (hasPlainRoot(given)) return given;
-  const { anyOf, oneOf, allOf, ...root } = dereference(given, given);
+  let references: References | undefined;
+  const follow = (schema: JsonObject): unknown => {
+    if (typeof schema.$ref !== "string" || !SHALLOW_POINTER.test(unescapeUri(schema.$ref))) return undefined;
+    references ??= new References(given);
+    return references.follow(schema.$ref, schema);
+  };
+  const { anyOf, oneOf, allOf, ...root } = dereference(given, follow(given));
   if (root.type && ![root.type].flat().includes("object")) return undefined;
 
   const combinators: JsonObject = { anyOf, oneOf, allOf };
@@ -28,9 +33,8 @@ export function withObjectRoot(given: JsonObject): JsonObject | undefined {
   const required = new Set(requiredOf(root));
   for (const keyword of COMBINATORS) {
     const listed = [combinators[keyword]].flat().filter(isObject);
-    const branches = [...new Map(listed.map((one) => [one.$ref ?? one, one])).values()].map((one) =>
-      dereference(one, given),
-    );
+    const byTarget = new Map(listed.map((one) => [follow(one) ?? one, one]));
+    const branches = [...byTarget.values()].map((one) => dereference(one, follow(one)));
     const demands = Map.groupBy(branches.flatMap(requiredOf), (name) => name);
     for (const [name, times] of demands) if (keyword === "allOf" || times.length >= branches.length) required.add(name);
     for (const [name, schema] of branches.flatMap(propertiesOf)) {
@@ -119,7 +123,7 @@ export function looseParameters(root: JsonObject): number {
     const { $ref, type, items, anyOf, allOf } = schema;
     const required = new Set(requiredOf(schema));
     let sum = Number(isOptional || Array.isArray(type) || anyOf !== undefined);
-    if ($ref) sum += byReference.getOrInsertComputed($ref, () => count(targetOf($ref, root)));
+    if ($ref) sum += byReference.getOrInsertComputed($ref, () => count(definitionOf($ref, root)));
     for (const [name, property] of propertiesOf(schema)) sum += count(property, !required.has(name));
     for (const part of [items, anyOf, allOf].flat()) sum += count(part);
     return sum;
@@ -127,10 +131,13 @@ export function looseParameters(root: JsonObject): number {
   return count(root);
 }
 
-function targetOf($ref: unknown, root: JsonObject): JsonObject | undefined {
-  const reference = { $ref };
-  const target = dereference(reference, root);
-  return target === reference ? undefined : target;
+/** A grammar is known to take only a plain reference to one of the root's own definitions. */
+function definitionOf($ref: unknown, root: JsonObject): JsonObject | undefined {
+  const [, section = "", name = ""] =
+    (typeof $ref === "string" && /^#\/(\$defs|definitions)\/([^/]+)$/.exec($ref)) || [];
+  const definitions = root[section];
+  const target = isObject(definitions) && Object.hasOwn(definitions, name) && definitions[name];
+  return isObject(target) ? target : undefined;
 }
 
 const REFERENCE = /"\$ref":"([^"]*)"/g;
@@ -142,7 +149,7 @@ function isRecursive(root: JsonObject): boolean {
   const loops = (schema: unknown, trail: string[]): boolean =>
     [...JSON.stringify(schema).matchAll(REFERENCE)].some(([, $ref = ""]) => {
       if (finished.has($ref)) return false;
-      const target = targetOf($ref, root);
+      const target = definitionOf($ref, root);
       if (!target || trail.includes($ref) || trail.length > MAX_REFERENCE_CHAIN) return true;
       if (loops(target, [...trail, $ref])) return true;
       finished.add($ref);
