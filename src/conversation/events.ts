@@ -173,6 +173,11 @@ export function endBlock(block: ReplyBlock, { signature, redacted, original, out
   return block;
 }
 
+/** Whether a model would check it. Only such reasoning rides in a call's id, and the trail of searches counts it. */
+export function isSignedReasoning(reasoning: ReasoningContent | undefined): boolean {
+  return Boolean(reasoning?.redactedContent ?? reasoning?.reasoningText?.signature);
+}
+
 /** A finished reasoning block in the form in which it returns to the model. */
 export function reasoningToReplay(text: string, { signature, redacted }: Omit<BlockEnd, "type">): ReasoningContent {
   return redacted === undefined ? { reasoningText: { text, signature } } : { redactedContent: redacted };

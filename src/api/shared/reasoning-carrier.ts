@@ -1,4 +1,5 @@
 import type { ReasoningContent } from "../../conversation/conversation.ts";
+import { isSignedReasoning } from "../../conversation/events.ts";
 import { isObject } from "../../json/json.ts";
 import { parseEmbedded } from "./embedded-json.ts";
 
@@ -42,7 +43,7 @@ function wellFormed(block: unknown): ReasoningContent[] {
 const MARK = "__rs1_";
 
 export function idWithReasoning(id: string, reasoning: ReasoningContent[]): string {
-  const signed = reasoning.filter((block) => block.redactedContent ?? block.reasoningText?.signature);
+  const signed = reasoning.filter(isSignedReasoning);
   const packed = signed.length > 0 && packReasoning(signed);
   return packed ? id + MARK + packed : id;
 }

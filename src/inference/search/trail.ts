@@ -1,6 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 import type { Block, Message } from "../../conversation/conversation.ts";
+import { isSignedReasoning } from "../../conversation/events.ts";
 import { type JsonObject, tryParse } from "../../json/json.ts";
 
 // A Chat client is shown no searches, and sends back one message for all the rounds of a reply. If that reply ends in a
@@ -27,7 +28,7 @@ export function idWithTrail(id: string, trail: Trail): string {
 }
 
 export function isSigned({ reasoningContent }: Block): boolean {
-  return Boolean(reasoningContent?.redactedContent ?? reasoningContent?.reasoningText?.signature);
+  return isSignedReasoning(reasoningContent);
 }
 
 /** Takes the trails out of the ids, and puts each search back in its place as a block that `past` explains. */
