@@ -1,5 +1,6 @@
 import type { Config } from "../config/config.ts";
 import { bedrockOptions } from "../conversation/policy/bedrock-options.ts";
+import { eachAtOnce } from "../core/at-once.ts";
 import { GatewayError } from "../core/errors.ts";
 import type { Piece } from "../lanes/embeddings/pieces.ts";
 import { MeanVector, mayBeTooLong, piecesOf, split } from "../lanes/embeddings/pieces.ts";
@@ -64,14 +65,9 @@ export async function embed(admitted: Admitted, task: EmbeddingTask, config: Con
     }
   };
 
-  let next = 0;
-  const work = async (): Promise<void> => {
-    while (next < queue.length) {
-      next += size;
-      await embedBatch(queue.slice(next - size, next));
-    }
-  };
-  const workers = Math.min(config.settings.EMBEDDING_CONCURRENCY, Math.ceil(queue.length / size));
-  await Promise.all(Array.from({ length: workers }, work));
+  const batches = Array.from({ length: Math.ceil(queue.length / size) }, (_, at) =>
+    queue.slice(at * size, (at + 1) * size),
+  );
+  await eachAtOnce(batches, config.settings.EMBEDDING_CONCURRENCY, embedBatch);
   return vectors;
 }

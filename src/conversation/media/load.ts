@@ -1,3 +1,4 @@
+import { eachAtOnce } from "../../core/at-once.ts";
 import { GatewayError } from "../../core/errors.ts";
 import type { Exchange } from "../../core/exchange.ts";
 import type { Attachment, Block, Conversation, Media } from "../conversation.ts";
@@ -68,13 +69,8 @@ async function download(links: Pending[], fetchLink: FetchLink): Promise<void> {
   for (const link of latestFirst)
     if (!allowed.has(link.attachment.url)) settle(link, { problem: `a request may name at most ${MAX_URLS} URLs` });
   for (const group of [newest, earlier]) {
-    const queue = group.filter(({ attachment }) => !attachment.problem);
-    const work = async (): Promise<void> => {
-      for (let link = queue.pop(); link; link = queue.pop())
-        settle(link, await fetchLink(link.attachment.url as string));
-    };
-    // After a failure, the others must not go on fetching.
-    await Promise.all(Array.from({ length: AT_ONCE }, work)).finally(() => queue.splice(0));
+    const due = group.filter(({ attachment }) => !attachment.problem).reverse();
+    await eachAtOnce(due, AT_ONCE, async (link) => settle(link, await fetchLink(link.attachment.url as string)));
   }
 }
 

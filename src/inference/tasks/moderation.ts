@@ -1,4 +1,5 @@
 import type { Config } from "../../config/config.ts";
+import { eachAtOnce } from "../../core/at-once.ts";
 import { sliceWhole } from "../../json/strings.ts";
 import { checksCall, type Scores, textUnits } from "../../lanes/tasks/checks.ts";
 import { formatFor } from "../../models/tasks.ts";
@@ -26,14 +27,10 @@ export async function moderate(admitted: Admitted, texts: string[], config: Conf
   const units = { text_unit: pieces.reduce((sum, { piece }) => sum + textUnits(piece, format), 0) };
   await admitted.reserve({ inputTokens: 0, maxTokens: 0, units, calls: pieces.length });
 
-  const queue = pieces.values();
-  const work = async (): Promise<void> => {
-    for (const { piece, scores } of queue) {
-      const found = await admitted.callPart(() => checksCall(piece, format));
-      for (const [name, score] of Object.entries(found)) scores[name] = Math.max(scores[name] as number, score);
-    }
-  };
-  await Promise.all(pieces.slice(0, CALLS_AT_ONCE).map(work));
+  await eachAtOnce(pieces, CALLS_AT_ONCE, async ({ piece, scores }) => {
+    const found = await admitted.callPart(() => checksCall(piece, format));
+    for (const [name, score] of Object.entries(found)) scores[name] = Math.max(scores[name] as number, score);
+  });
   return { scores: texts.map((text) => byText.get(text) as Scores), threshold: format.threshold };
 }
 
