@@ -41,7 +41,7 @@ export interface Report {
   data: ReportRow[];
 }
 
-export const MAX_ROWS = 100_000;
+const MAX_ROWS = 100_000;
 
 const Row = Type.Unsafe<ReportRow>(Type.Object({}, { additionalProperties: true }));
 export const ReportSchema = Type.Object(
@@ -103,14 +103,8 @@ export async function usageReport(
 ): Promise<Report> {
   const scope = readScope(query, settings);
   const columns = columnsOf(scope, directory);
-  const labelsOf = (source: Source): Record<string, Cell> =>
-    Object.fromEntries(columns.map(([name, read]) => [name, read(source)]));
-  const sums = new Map<string, { labels: Record<string, Cell>; counts: Counts }>();
-  await readLedger(directory, scope, query, owner, (source, counts) => {
-    const id = columns.map(([, read]) => read(source)).join("\n");
-    addCounts(sums.getOrInsertComputed(id, () => ({ labels: labelsOf(source), counts: noCounts() })).counts, counts);
-    if (sums.size > MAX_ROWS) throw badRequest("group_by", `gives over ${MAX_ROWS} rows; ask for a shorter time`);
-  });
+  const sums = new Map<string, Sum>();
+  await readLedger(directory, scope, query, owner, (source, counts) => addToGroup(sums, columns, source, counts));
   return {
     from: isoTime(scope.from),
     to: isoTime(scope.to),
@@ -122,6 +116,26 @@ export async function usageReport(
 }
 
 export type Column = [name: string, read: (source: Source) => Cell];
+
+export interface Sum {
+  labels: Record<string, Cell>;
+  counts: Counts;
+  /** For a chart: the cost in each bucket of time. */
+  costs?: number[];
+}
+
+export function labelsOf(columns: Column[], source: Source): Sum["labels"] {
+  return Object.fromEntries(columns.map(([name, read]) => [name, read(source)]));
+}
+
+/** Adds a row to the sum of those that read the same in `columns`, and returns that sum. */
+export function addToGroup(sums: Map<string, Sum>, columns: Column[], source: Source, counts: Counts): Sum {
+  const id = columns.map(([, read]) => read(source)).join("\n");
+  const sum = sums.getOrInsertComputed(id, () => ({ labels: labelsOf(columns, source), counts: noCounts() }));
+  if (sums.size > MAX_ROWS) throw badRequest("group_by", `gives over ${MAX_ROWS} rows; ask for a shorter time`);
+  addCounts(sum.counts, counts);
+  return sum;
+}
 
 export function columnsOf({ groups, resolution }: Scope, { keys, teams }: Directory): Column[] {
   const keyName = ({ key, user }: Source): Cell =>

@@ -1,14 +1,22 @@
 import { Type } from "@sinclair/typebox";
 import type { Settings } from "../../config/settings.ts";
 import { isoTime } from "../../core/clock.ts";
-import { badRequest } from "../../core/errors.ts";
 import { mapInSlices } from "../../core/slices.ts";
 import { roundUsd } from "../../models/prices.ts";
 import { addCounts, type Counts } from "../../stores/team-store.ts";
 import type { Directory } from "../directory.ts";
 import { noCounts, WIDTHS } from "../ledger.ts";
 import { readScope, SUBJECTS, type UsageQuery } from "./usage-query.ts";
-import { type Column, columnsOf, type Figures, figuresOf, MAX_ROWS, readLedger, type Source } from "./usage-report.ts";
+import {
+  addToGroup,
+  type Column,
+  columnsOf,
+  type Figures,
+  figuresOf,
+  labelsOf,
+  readLedger,
+  type Sum,
+} from "./usage-report.ts";
 
 /** As many as a chart can tell apart. */
 const LEADERS = 6;
@@ -43,12 +51,6 @@ export const SummarySchema = Type.Unsafe<Summary>(
   Type.Object({}, { additionalProperties: true, description: "The total, each bucket of time, and each group" }),
 );
 
-interface Sum {
-  labels: object;
-  counts: Counts;
-  costs: number[];
-}
-
 /**
  * Sums by time and by subject in one reading of the ledger. A report of the two together would have their product as its
  * rows: 150,000 for a month of 5,000 keys.
@@ -65,8 +67,6 @@ export async function usageSummary(
   for (let start = scope.from; start < scope.to; start += WIDTHS[scope.resolution])
     buckets.getOrInsertComputed(timeOf(isoTime(start)), () => ({ at: buckets.size, counts: noCounts() }));
   const columnsFor = (groups: string[]): Column[] => columnsOf({ ...scope, groups: new Set(groups) }, directory);
-  const labelsOf = (columns: Column[], source: Source): Partial<Group> =>
-    Object.fromEntries(columns.map(([name, read]) => [name, read(source)]));
   const columns = columnsFor(SUBJECTS.filter((subject) => scope.groups.has(subject)));
   const sums = new Map<string, Sum>();
   let first: Partial<Group> | undefined;
@@ -76,15 +76,9 @@ export async function usageSummary(
     const bucket = buckets.get(timeOf(source.time)) as { at: number; counts: Counts };
     if (!isRepeat) addCounts(bucket.counts, counts);
     if (columns.length === 0) return;
-    const id = columns.map(([, read]) => read(source)).join("\n");
-    const sum = sums.getOrInsertComputed(id, () => ({
-      labels: labelsOf(columns, source),
-      counts: noCounts(),
-      costs: [],
-    }));
-    addCounts(sum.counts, counts);
+    const sum = addToGroup(sums, columns, source, counts);
+    sum.costs ??= [];
     sum.costs[bucket.at] = (sum.costs[bucket.at] ?? 0) + counts.cost_usd;
-    if (sums.size > MAX_ROWS) throw badRequest("group_by", `gives over ${MAX_ROWS} rows; ask for a shorter time`);
   });
 
   const times = [...buckets].map(([time, { counts }]) => ({ time, ...figuresOf(counts) }));
@@ -97,7 +91,7 @@ export async function usageSummary(
     groups: await mapInSlices(ranked, ({ labels, counts, costs }, rank) => ({
       ...labels,
       ...figuresOf(counts),
-      costs: rank < LEADERS ? times.map((_, at) => roundUsd(costs[at] ?? 0)) : undefined,
+      costs: rank < LEADERS ? times.map((_, at) => roundUsd(costs?.[at] ?? 0)) : undefined,
     })),
     names: { team: (query.team && first?.team_name) || undefined, key: query.key && first?.key_name },
   };
