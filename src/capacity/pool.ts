@@ -1,10 +1,10 @@
 import type { Config, ConfigFiles } from "../config/config.ts";
 import { accountsOf, type Limits, type Route } from "../config/files/capacity.ts";
 import type { Target } from "../core/exchange.ts";
-import { isEverywhere } from "../models/geography.ts";
 import type { Model } from "../models/model.ts";
 import { targetsOf } from "../models/reach.ts";
 import { idOf, Quota, type Scope } from "./quota.ts";
+import { runtimeScope } from "./quota-scope.ts";
 
 /** What Service Quotas lists, as far as it is known without waiting. */
 export interface LimitListing {
@@ -58,17 +58,12 @@ export class Pool {
   }
 
   #choicesFor(model: Model, isOnMantle: boolean, now: number): Choices {
-    const { callId, matchId, geography } = model;
-    const isGlobal = geography && isEverywhere(this.config.files.regions, geography);
-    const route = isOnMantle ? "mantle" : isGlobal ? "global" : geography ? "geographic" : "in-region";
-    const isOwnResource = callId.startsWith("arn:") && !geography && !callId.includes(":foundation-model/");
+    const { matchId } = model;
+    const scope = runtimeScope(model, this.config.files);
+    const route = isOnMantle ? "mantle" : scope.route;
     const targets = targetsOf(model, isOnMantle, this.config);
     const choices: Choices = targets.map(({ account, region }) =>
-      this.quotaOf(
-        { account, region, model: model.quotaName ?? (isOwnResource ? callId : matchId), route },
-        matchId,
-        now,
-      ),
+      this.quotaOf({ account, region, model: model.quotaName ?? scope.model, route }, matchId, now),
     );
     if (model.places) choices.weights = targets.map(({ weight }) => weight);
     return choices;

@@ -1,7 +1,8 @@
+import { runtimeScope } from "../../capacity/quota-scope.ts";
 import type { ConfigFiles } from "../../config/config.ts";
-import type { CapacityFile, Route } from "../../config/files/capacity.ts";
+import type { CapacityFile } from "../../config/files/capacity.ts";
 import type { ModelIds } from "../../core/exchange.ts";
-import { geographyOf, isEverywhere } from "../../models/geography.ts";
+import { geographyOf } from "../../models/geography.ts";
 import { traitsOf } from "../../models/model.ts";
 import { priceOf } from "../../models/prices.ts";
 import { resourceOf } from "../../models/spellings.ts";
@@ -21,14 +22,9 @@ export function idsOf({ callId, behind }: Deployment, { regions }: ConfigFiles):
 /** LiteLLM limits each deployment apart. Here those that draw on one of Bedrock's quotas share the sum. */
 export function quotasOf(deployments: Placed[], files: ConfigFiles, report: Report): Quotas {
   const scopeOf = (one: Placed): Quotas[number] => {
-    const { callId, matchId, geography } = idsOf(one, files);
-    const isOwnResource = callId.startsWith("arn:") && !geography && !callId.includes(":foundation-model/");
-    const route: Route | undefined = !geography
-      ? undefined
-      : isEverywhere(files.regions, geography)
-        ? "global"
-        : "geographic";
-    return { model: isOwnResource ? callId : matchId, account: one.account, region: one.region, route };
+    const { model, route } = runtimeScope(idsOf(one, files), files);
+    // A bare id may turn out to need a profile, so its limit holds on any route.
+    return { model, account: one.account, region: one.region, route: route === "in-region" ? undefined : route };
   };
   const quotas: Quotas = [];
   for (const same of Map.groupBy(deployments, (one) => JSON.stringify(scopeOf(one))).values()) {
