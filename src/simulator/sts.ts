@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import { clock } from "../core/clock.ts";
 import type { AccountOptions } from "./accounts.ts";
 import type { Credentials } from "./auth.ts";
-import { BedrockError } from "./errors.ts";
+import { BedrockError, refuse } from "./errors.ts";
 import type { SimulatedRequest } from "./script.ts";
 
 export interface RoleSession extends Credentials {
@@ -29,13 +29,9 @@ const ERROR_CODES: Record<string, string> = {
   ValidationException: "ValidationError",
 };
 
-function invalid(message: string): never {
-  throw new BedrockError({ type: "ValidationException", message });
-}
-
 function checked(field: keyof typeof PATTERNS, value = ""): string {
   if (PATTERNS[field].test(value)) return value;
-  return invalid(`1 validation error detected: Value '${value}' at '${field}' failed to satisfy constraint`);
+  return refuse(`1 validation error detected: Value '${value}' at '${field}' failed to satisfy constraint`);
 }
 
 function xml(content: object | string): string {
@@ -78,7 +74,7 @@ export class Sts {
     }
     const secs = Number(form.DurationSeconds ?? SESSION_SECS.most);
     if (!(secs >= SESSION_SECS.least && secs <= SESSION_SECS.most))
-      invalid("The requested DurationSeconds is outside the limits for roles assumed by role chaining.");
+      refuse("The requested DurationSeconds is outside the limits for roles assumed by role chaining.");
 
     const deny = (action: string): never => {
       const message = `User: arn:aws:iam::${record.account}:user/simulated is not authorized to perform: ${action} on resource: ${form.RoleArn}`;

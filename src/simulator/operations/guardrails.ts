@@ -1,5 +1,6 @@
 import { Type } from "@sinclair/typebox";
 import { BedrockError, refuse } from "../errors.ts";
+import { imageFormatOf } from "../image-format.ts";
 import type { Model } from "../models.ts";
 import { checkShape, choice, closed, optional, serviceWording } from "../shape.ts";
 import { GuardContent } from "./guard-content.ts";
@@ -62,8 +63,7 @@ export function judgedText(body: unknown): string {
   const parts = checkShape(Apply, body, serviceWording).content.map(({ text, image }) => {
     if (!image) return text?.text || refuse("The text is empty.");
     if (Buffer.byteLength(image.source.bytes, "base64") > MAX_IMAGE_BYTES) refuse("The image exceeds 4 MB.");
-    if (!image.source.bytes.startsWith(image.format === "png" ? "iVBORw0KGg" : "/9j/"))
-      refuse("The image is not in the stated format.");
+    if (imageFormatOf(image.source.bytes) !== image.format) refuse("The image is not in the stated format.");
     return "[image]";
   });
   return parts.join("\n");

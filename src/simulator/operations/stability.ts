@@ -1,6 +1,7 @@
 import { Type } from "@sinclair/typebox";
 import { encode } from "fast-png";
 import { refuse } from "../errors.ts";
+import { imageFormatOf } from "../image-format.ts";
 import { checkShape, choice, closed, malformedWording, optional } from "../shape.ts";
 import type { Accepted } from "./operation.ts";
 
@@ -37,8 +38,9 @@ const JPEG = await new Bun.Image(encode({ width: 16, height: 16, data: new Uint8
 
 /** Only a PNG's size is checked. */
 function sizeOf(field: string, base64: string): [number, number] | undefined {
-  if (/^(\/9j\/|UklGR)/.test(base64)) return undefined;
-  if (!base64.startsWith("iVBORw0KGg")) refuse(`${field}: must be a JPEG, PNG or WebP image in base64`);
+  const format = imageFormatOf(base64);
+  if (format === "jpeg" || format === "webp") return undefined;
+  if (format !== "png") refuse(`${field}: must be a JPEG, PNG or WebP image in base64`);
   const head = Buffer.from(base64.slice(0, 32), "base64");
   const [width, height] = [head.readUInt32BE(16), head.readUInt32BE(20)];
   if (Math.min(width, height) < 64 || width * height > 9_437_184 || Math.max(width / height, height / width) > 2.5)

@@ -1,8 +1,8 @@
 import { allBlocks, type Call, modelRefuses, placedBlocks } from "../call.ts";
 import { refuse } from "../errors.ts";
+import { imageFormatOf } from "../image-format.ts";
 
 const MEDIA_KINDS = ["image", "document", "video", "audio"] as const;
-const BASE64_MAGIC = { png: "iVBORw0KGg", jpeg: "/9j/", gif: "R0lGOD", webp: "UklGR" };
 const MAX_IMAGE_BASE64 = 5 * 1024 * 1024;
 const MAX_IMAGE_SIDE = 8000;
 const MAX_SIDE_AMONG_MANY = 2000;
@@ -48,7 +48,7 @@ export function checkImages(call: Call): void {
     if (bytes.length > MAX_IMAGE_BASE64) {
       modelRefuses(call, `image exceeds 5 MB maximum: ${bytes.length} bytes > ${MAX_IMAGE_BASE64} bytes`);
     }
-    const actual = Object.entries(BASE64_MAGIC).find(([, magic]) => bytes.startsWith(magic))?.[0];
+    const actual = imageFormatOf(bytes);
     if (actual && actual !== image.format && !call.model.ignoresImageFormat) {
       modelRefuses(
         call,
