@@ -1,3 +1,5 @@
+import { valueAt } from "../json/fields.ts";
+
 // One line of a batch as a record of Bedrock's batch inference, and back.
 
 import type { Transport } from "../aws/transport.ts";
@@ -57,9 +59,7 @@ function recordOf(call: Call<unknown>, model: Model, { files }: Config): JobReco
   if (service !== "runtime" || !format || !body || !model.capabilities.has("batch_inference")) return undefined;
   if (headers?.["x-amzn-bedrock-guardrailidentifier"]) return undefined;
   const { requestMetadata, performanceConfig, ...input } = parseExact(`${body.bytes()}`) as JsonObject;
-  const has = (field: string): unknown =>
-    field.split(".").reduce<unknown>((value, key) => (value as JsonObject | undefined)?.[key], input);
-  if (BARRED.some(has)) return undefined;
+  if (BARRED.some((field) => valueAt(input, field))) return undefined;
   const price = priceOf(files.prices, model);
   const most = {
     prompt: call.mostInputTokens ?? call.inputTokens,

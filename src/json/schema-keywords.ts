@@ -35,6 +35,10 @@ export const KINDS: ReadonlyMap<string, Kind> = new Map(
   Object.entries(KEYWORDS).flatMap(([kind, keywords]) => keywords.split(" ").map((one) => [one, kind as Kind])),
 );
 
+export function keywordsOf(...kinds: Kind[]): string[] {
+  return kinds.flatMap((kind) => KEYWORDS[kind].split(" "));
+}
+
 export const TYPES: ReadonlySet<unknown> = new Set("null boolean object array number integer string".split(" "));
 export const LEGAL_PROPERTY_NAME = /^[\w.-]{1,64}$/;
 export const ANCHOR = /^[A-Za-z_][\w.-]*$/;

@@ -1,23 +1,17 @@
 import type { JsonObject } from "../../json/json.ts";
 import { isObject } from "../../json/json.ts";
 import { fromOlderDraft } from "../../json/schema-drafts.ts";
-import { isSchema, mapValues, TYPES } from "../../json/schema-keywords.ts";
+import { isSchema, keywordsOf, mapValues, TYPES } from "../../json/schema-keywords.ts";
 import { References } from "../../json/schema-references.ts";
 
 export type Matcher = (text: string) => boolean;
 
-const ONE_SCHEMA = [
-  ...["items", "contains", "unevaluatedItems", "additionalProperties", "propertyNames", "unevaluatedProperties"],
-  ...["not", "if", "then", "else"],
-];
-const SCHEMA_LISTS = ["anyOf", "oneOf", "allOf", "prefixItems"];
-const SCHEMA_TABLES = ["properties", "dependentSchemas"];
-const NUMBERS = [
-  ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength"],
-  ...["minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties"],
-];
+const ONE_SCHEMA = keywordsOf("schema");
+const SCHEMA_LISTS = keywordsOf("schemas");
+const SCHEMA_TABLES = keywordsOf("properties", "dependents");
+const NUMBERS = keywordsOf("number", "count");
 /** The dynamic kind differs from `$ref` only where one schema with an `$id` extends another. */
-const REFERENCES = ["$ref", "$dynamicRef"];
+const REFERENCES = keywordsOf("reference");
 
 /**
  * Restates a schema, in any of the dialects that clients write, as draft 2020-12. Only well-formed keywords are

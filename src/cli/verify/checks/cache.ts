@@ -1,3 +1,4 @@
+import { DEFAULT_FLOOR } from "../../../conversation/cache/points.ts";
 import type { BedrockUsage, Usage } from "../../../core/usage.ts";
 import { type Check, type Form, no, ok, PROMPT, type Probe, type Subject, unsure } from "../check.ts";
 import { chat, SAY_OK, user } from "../requests.ts";
@@ -6,17 +7,16 @@ import { isOnMantle } from "./replies.ts";
 
 /** A profile may send a call to a region that has not seen the prompt. */
 const READS = 2;
-const USUAL_FLOOR = 1024;
 
 /** The floors of all the models that are known. A new model's is likely to be among them. */
 function floors({ files }: Subject): number[] {
-  return [USUAL_FLOOR, ...(files.models.model ?? []).flatMap(({ params }) => params?.cache_min_tokens || [])];
+  return [DEFAULT_FLOOR, ...(files.models.model ?? []).flatMap(({ params }) => params?.cache_min_tokens || [])];
 }
 
 const highest = (subject: Subject): number => Math.max(...floors(subject));
 /** A point below the true floor costs nothing, so this one is safe for any model. */
 const lowest = (subject: Subject): number => Math.min(...floors(subject));
-const floorOf = ({ model }: Subject): number => model.params.cache_min_tokens ?? USUAL_FLOOR;
+const floorOf = ({ model }: Subject): number => model.params.cache_min_tokens ?? DEFAULT_FLOOR;
 const belowFloor = (subject: Subject): number => Math.ceil(floorOf(subject) * 0.6);
 
 function getsPoints(subject: Subject): boolean {
