@@ -64,6 +64,8 @@ export async function runLine(work: Work, line: Line): Promise<Result | undefine
       if (left.values().some((usd) => usd <= 0)) return void (await work.stopBatch(failure(error)));
     }
     if (!error) return resultOf(work, line, reply);
+    const refusal = !usage && caller.refusalNow?.();
+    if (refusal) return void (await work.stopBatch(failure(refusal)));
     const isRepeated =
       error.code === "client_closed" ||
       (usage

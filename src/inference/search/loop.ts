@@ -169,6 +169,8 @@ export class SearchLoop implements ReplyStream {
 
   async #start(queries: unknown[]): Promise<Search[]> {
     const { admitted, parts, options } = this.setup;
+    const refusal = admitted.exchange.caller.refusalNow?.();
+    if (refusal) throw refusal;
     this.#searcher ??= new Searcher(admitted, parts, options, this.#prompt);
     const searches = await this.#searcher.start(queries, this.#rounds);
     this.#trail.push({ searches: searches.map(({ id, query }) => [id, query]) });
