@@ -2,10 +2,11 @@ import type { Config } from "../config/config.ts";
 import { type Account, accountsOf } from "../config/files/capacity.ts";
 import { unsupported } from "../core/errors.ts";
 import type { Target } from "../core/exchange.ts";
-import { eligibleRegions } from "./geography.ts";
+import { eligibleRegions, isNearHome } from "./geography.ts";
 import { hasIdLike, type Model, type Place } from "./model.ts";
 import { isInside, noRegionInside } from "./residency.ts";
-import { accountOfArn, isApplicationProfile } from "./spellings.ts";
+import { accountOfArn, isApplicationProfile, regionOfArn } from "./spellings.ts";
+import { taskOf } from "./tasks.ts";
 
 export interface WeightedTarget extends Target {
   /** Set if an alias gives one. Otherwise the account's applies. */
@@ -25,7 +26,11 @@ export function targetsOf(model: Model, isOnMantle: boolean, config: Config): We
     }
   });
   const inside = residency ? eligible.filter(({ region }) => isInside(config, region, residency)) : eligible;
-  const targets = places ? placed(inside, places) : inside;
+  const isNear = ({ region }: Target): boolean => saysWhere(model, config) || isNearHome(region, config);
+  // An alias's accounts, or mantle's few regions for a model, may all lie elsewhere. The operator has then chosen that.
+  const nearest = (some: Target[]): Target[] => (some.some(isNear) ? some.filter(isNear) : some);
+  const isScarce = isOnMantle && model.params.available_regions;
+  const targets = places ? placed(inside, places, nearest) : isScarce ? nearest(inside) : inside.filter(isNear);
   if (targets.length > 0) return targets;
   if (residency) throw noRegionInside(model, residency);
   if (places)
@@ -33,17 +38,34 @@ export function targetsOf(model: Model, isOnMantle: boolean, config: Config): We
       "model",
       `is kept by its name or an alias to ${inWords(places)}, where the gateway cannot call ${model.callId}`,
     );
+  if (inside.length > 0)
+    throw unsupported(
+      "model",
+      `stays in the geography of ${config.settings.AWS_REGION}, where no account in the gateway's capacity.toml has it. ` +
+        "A route, or an alias with regions, can send it elsewhere",
+    );
   throw refusal ?? unsupported("model", "is not among the models of any account in the gateway's capacity.toml");
 }
 
-/** The regions of those targets on the runtime. Empty if there is none. */
+/** Whether its id, its caller or the operator's files say where it may go. Any other stays in the home geography. */
+function saysWhere(model: Model, { files }: Config): boolean {
+  const { geography, region, residency, confinedTo, callId } = model;
+  return Boolean(
+    geography ?? region ?? residency ?? confinedTo ?? regionOfArn(callId) ?? taskOf(files.tasks, model)?.leaves_home,
+  );
+}
+
+/** The regions of those targets, on the runtime and on mantle if that serves the model. Empty if there is none. */
 export function regionsOf(model: Model, config: Config, account?: string): string[] {
-  try {
-    const targets = targetsOf(model, false, config).filter((one) => !account || one.account === account);
-    return [...new Set(targets.map(({ region }) => region))];
-  } catch {
-    return [];
-  }
+  const on = (isOnMantle: boolean): Target[] => {
+    try {
+      return targetsOf(model, isOnMantle, config).filter((one) => !account || one.account === account);
+    } catch {
+      return [];
+    }
+  };
+  const targets = model.params.available_regions ? [...on(false), ...on(true)] : on(false);
+  return [...new Set(targets.map(({ region }) => region))];
 }
 
 /** An ARN works only in its own account. That of the gateway's own credentials is unknown, so it may be any. */
@@ -55,13 +77,12 @@ function accountsFor(model: Model, { files }: Config): Account[] {
   return owning.length > 0 ? owning : offering.filter(({ role }) => !role);
 }
 
-/** A place's weight is shared evenly by the targets in it. */
-function placed(targets: Target[], places: Place[]): WeightedTarget[] {
+/** A place's weight is shared evenly by the targets in it. `nearest` narrows a place that names no region. */
+function placed(targets: Target[], places: Place[], nearest: (some: Target[]) => Target[]): WeightedTarget[] {
   const weights = new Map<Target, number | undefined>();
   for (const { accounts, regions, weight } of places) {
-    const its = targets.filter(
-      ({ account, region }) => (accounts?.includes(account) ?? true) && (regions?.includes(region) ?? true),
-    );
+    const ofAccounts = targets.filter(({ account }) => accounts?.includes(account) ?? true);
+    const its = regions ? ofAccounts.filter(({ region }) => regions.includes(region)) : nearest(ofAccounts);
     for (const target of its)
       weights.set(target, places.length > 1 ? (weights.get(target) ?? 0) + (weight ?? 1) / its.length : undefined);
   }
