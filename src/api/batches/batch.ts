@@ -47,7 +47,7 @@ export interface Job {
   roleArn: string;
   model: ModelIds;
   format: "Converse" | "InvokeModel";
-  /** The most that it can cost, if that is known, and the budgets that must cover it. */
+  /** The most that it can cost, if that is known, and the budgets in which that may be held. */
   mostUsd: number | null;
   budgets: string[];
   /** Counted before each try, so above 1 the job may exist even though Bedrock now refuses. */

@@ -72,7 +72,7 @@ export async function writeJobInput(work: Work, roleArn: string): Promise<Job | 
     model: { callId, matchId, geography, isListed },
     format: chosen.format,
     mostUsd: Number.isFinite(mostUsd) ? mostUsd : null,
-    budgets: [...(await owners.budgetsOf(holder)).keys()],
+    budgets: [],
     creations: 0,
     collected: [],
   };

@@ -3,6 +3,7 @@ import { Exchange } from "../../core/exchange.ts";
 import { estimatedUsage, type Usage } from "../../core/usage.ts";
 import { answering } from "../../inference/job-records.ts";
 import { isObject, tryParse } from "../../json/json.ts";
+import { settleCost } from "../../models/settle-cost.ts";
 import { type Job, type Line, newPart, type Result, readPart, requestsPart, writePart } from "./batch.ts";
 import { requestIdOf } from "./formats.ts";
 import { inputName, jobFolder, recordIdOf, unmetered } from "./job-input.ts";
@@ -12,8 +13,11 @@ import { pause, type Work } from "./work.ts";
 const RETRY_MS = 500;
 
 /**
- * Turns the job's answers into results, and charges for them, a slice at a time. Only the process that enters a slice
- * charges for it. A record that failed gets no result here, so the gateway runs it as it would any line.
+ * Turns the job's answers into results, and charges for them, a slice at a time. A record that failed gets no result
+ * here, so the gateway runs it as it would any line.
+ *
+ * Budgets count a slice once however often it is charged, so they are charged before it is entered. The ledger cannot
+ * tell a repeat, so only the process that enters the slice writes there.
  */
 export async function collectJob(work: Work): Promise<void> {
   const job = (): Job => work.batch.value.job as Job;
@@ -33,6 +37,9 @@ export async function collectJob(work: Work): Promise<void> {
     }
     const part = newPart();
     const bytes = await writePart(work.vault, work.batch, part, results);
+    const exchanges = await exchangesOf(work, job(), bills);
+    const usd = Math.sumPrecise(exchanges.map(({ cost }) => cost?.usd ?? 0));
+    await work.persist(() => work.funds.charge(slice, usd));
     // A write whose answer is lost may have been stored, so the part's name tells whose entry stands.
     await work.persist(() =>
       work.change(({ job }, batch) => {
@@ -42,7 +49,9 @@ export async function collectJob(work: Work): Promise<void> {
         return true;
       }),
     );
-    if (job().collected[slice]?.part === part) await charge(work, job(), bills);
+    if (job().collected[slice]?.part !== part) continue;
+    for (const exchange of exchanges) exchange.end();
+    await work.persist(() => work.services.owners.flush());
   }
 }
 
@@ -72,16 +81,27 @@ async function replay(work: Work, line: Line, output: string): Promise<Reply> {
   }
 }
 
-/** Each line is a request of its own in the ledger, the metrics and the log. */
-async function charge(work: Work, { model, target }: Job, bills: [Line, Usage][]): Promise<void> {
+/** Each line is a request of its own in the ledger, the metrics and the log. It is priced, and has not yet ended. */
+async function exchangesOf(work: Work, { model, target }: Job, bills: [Line, Usage][]): Promise<Exchange[]> {
   const { batch, services } = work;
   const { holder, headers, endpoint } = batch.value;
   const request = new Request(`http://localhost${endpoint}`, { method: "POST", headers });
+  const exchanges: Exchange[] = [];
   for (const [line, usage] of bills) {
     const exchange = new Exchange(requestIdOf(batch, line), "batch", request, services.observers);
     const caller = await work.persist(() => services.owners.recall(holder));
     caller.readClaims?.(request.headers, JSON.parse(line.body as string));
-    Object.assign(exchange, { caller, model, target, usage, serviceTier: "batch", calls: 1 }).end();
+    Object.assign(exchange, {
+      caller,
+      model,
+      target,
+      usage,
+      serviceTier: "batch",
+      calls: 1,
+      line: { isAnswered: true },
+    });
+    settleCost(services.config, exchange);
+    exchanges.push(exchange);
   }
-  await work.persist(() => services.owners.flush());
+  return exchanges;
 }

@@ -4,7 +4,7 @@
 import { BatchJobs } from "../../aws/batch-jobs.ts";
 import { clock, DAY_MS, MINUTE_MS } from "../../core/clock.ts";
 import { asGatewayError } from "../../core/errors.ts";
-import { type BatchRecord, type Job, taskOfSlice } from "./batch.ts";
+import { type Job, taskOfSlice } from "./batch.ts";
 import { logNameOf } from "./formats.ts";
 import { jobFolder, removeJobFiles, writeJobInput } from "./job-input.ts";
 import { collectJob } from "./job-output.ts";
@@ -26,6 +26,7 @@ export async function lead(work: Work, slots: Slots): Promise<void> {
     const { job } = work.batch.value;
     if (job && job.answered === undefined) await followJob(work);
     if (work.batch.value.job?.arn) await slots.inTurn(() => collect(work));
+    if (job) await work.persist(() => work.funds.release((work.batch.value.job as Job).budgets));
     // Another process that took this task over may have planned a job meanwhile.
     if (
       !(await work.change((record) => record.job?.name === job?.name && Object.assign(record, { isHandedOut: true })))
@@ -47,24 +48,22 @@ async function planJob(work: Work, roleArn: string): Promise<void> {
   await removeJobFiles(work);
   const job = await writeJobInput(work, roleArn);
   work.halted.throwIfAborted();
-  if (job && (await mayRun(work, job)))
+  if (job)
     await work.change((record) => !(record.job ?? record.isHandedOut ?? record.stop) && Object.assign(record, { job }));
 }
 
-async function mayRun(work: Work, job: Job): Promise<boolean> {
-  return !work.stop && clock.now() < work.batch.value.deadline - OWN_TIME_MS && isCovered(work, job);
+async function mayRun(work: Work): Promise<boolean> {
+  return !work.stop && clock.now() < work.batch.value.deadline - OWN_TIME_MS && isCovered(work);
 }
 
-/** A job's cost is known only at its end. So it runs only while each budget has room for its most, after older jobs'. */
-async function isCovered({ services, vault, batch }: Work, { mostUsd }: Job): Promise<boolean> {
-  const left = await services.owners.budgetsOf(batch.value.holder);
-  if (left.size === 0) return true;
-  for (const ref of await vault.index.tasks.batches()) {
-    const other = ref.id.slice(-44) < batch.id.slice(-44) ? (await vault.get<BatchRecord>(ref))?.value : undefined;
-    if (!other?.job || other.isHandedOut) continue;
-    for (const id of other.job.budgets) if (left.has(id)) left.set(id, (left.get(id) ?? 0) - (other.job.mostUsd ?? 0));
-  }
-  return left.values().every((usd) => usd >= (mostUsd ?? Infinity));
+/** A job's cost is known only at its end, so it runs only while each budget holds its most. */
+async function isCovered(work: Work): Promise<boolean> {
+  const { mostUsd, budgets } = work.batch.value.job as Job;
+  const current = [...(await work.services.owners.budgetsOf(work.batch.value.holder)).keys()];
+  // Noted first, so that a budget which the key leaves still gets its money back.
+  if (current.some((id) => !budgets.includes(id)))
+    await work.change(({ job }) => Object.assign(job as Job, { budgets: [...new Set([...budgets, ...current])] }));
+  return work.funds.hold(mostUsd ?? Infinity);
 }
 
 async function followJob(work: Work): Promise<void> {
@@ -86,7 +85,7 @@ async function followJob(work: Work): Promise<void> {
         log.write(status === "Failed" ? "warn" : "info", "batch job ended", { ...about(), status });
         return void (await end(successRecordCount));
       }
-      if (status !== "Stopping" && !(await mayRun(work, job()))) await jobs.stop(arn);
+      if (status !== "Stopping" && !(await mayRun(work))) await jobs.stop(arn);
       lastCause = undefined;
     } catch (thrown) {
       // By now Bedrock's own timeout has ended it.
@@ -102,7 +101,7 @@ async function followJob(work: Work): Promise<void> {
 /** Undefined if there is no job and will be none. Throws while that is unsure. */
 async function createJob(work: Work, jobs: BatchJobs): Promise<string | undefined> {
   const planned = work.batch.value.job as Job;
-  if (planned.creations === 0 && !(await mayRun(work, planned))) return undefined;
+  if (planned.creations === 0 && !(await mayRun(work))) return undefined;
   await work.change(({ job }) => (job as Job).creations++);
   const { batch, log } = work;
   const { name, roleArn, model, format, bucket, creations } = batch.value.job as Job;

@@ -1,6 +1,7 @@
 import { clock } from "../../core/clock.ts";
 import { GatewayError } from "../../core/errors.ts";
 import type { Log } from "../../core/log.ts";
+import type { JobFunds } from "../../http/owners.ts";
 import type { FileStore } from "../../stores/files/file-store.ts";
 import type { Vault } from "../../stores/files/vault.ts";
 import type { Services } from "../shared/services.ts";
@@ -19,6 +20,8 @@ export class Work {
   /** Either that, or the batch has been stopped. */
   readonly interrupted = this.#stop.signal;
   readonly vault: Vault;
+  /** Those of the batch's job. */
+  readonly funds: JobFunds;
   stop: Stop | undefined;
 
   constructor(
@@ -29,6 +32,7 @@ export class Work {
     readonly task: number,
   ) {
     this.vault = store.vault;
+    this.funds = services.owners.fundsOf(batch.value.holder, batch.id);
     this.hear(batch);
   }
 

@@ -24,6 +24,10 @@ const MAX_SKEW_MS = 5000;
 /** How long one huge call, or a lowered `tpm`, can shut a key out. */
 const MAX_DEBT_MINUTES = 5;
 
+/** Opens the name of a batch job's share (job-funds.ts). Any other share is a process's. */
+export const JOB_PREFIX = "job:";
+export const isJob = (name: string): boolean => name.startsWith(JOB_PREFIX);
+
 export const NOTHING: Readonly<Amounts> = { usd: 0, requests: 0, tokens: 0 };
 
 export function combine(a: Amounts, b: Amounts, by: (a: number, b: number) => number): Amounts {
@@ -70,7 +74,8 @@ export function advance(
     // A jump makes no lease older or younger.
     const share = hasJumped ? { ...written, until: written.until + step } : written;
     // Nobody can tell what the calls of a silent process have cost, so the money that it held counts as spent.
-    if (written.until > stored.at && share.until <= at) addSpend(balance.spent, share.held.usd, share.until, at);
+    if (written.until > stored.at && share.until <= at && !isJob(process))
+      addSpend(balance.spent, share.held.usd, share.until, at);
     if (at < share.until + (share.held.usd > 0 ? FORFEIT_MEMORY_MS : SHARE_MEMORY_MS)) balance.shares[process] = share;
   }
   return capped(balance, limits);
@@ -155,6 +160,16 @@ export function refusal(balance: Balance, limits: Limits, need: Amounts): Refusa
   return new Refusal(limits, "rate_limit_exceeded", `is limited to ${limit} a minute.`, {
     retryAfterSecs: Math.max(forRequests, forTokens),
   });
+}
+
+/** A batch job takes hours, so no call waits for the money that one holds. */
+export function refusalForJobs(balance: Balance, limits: Limits, need: Amounts): Refusal | undefined {
+  let left = unused(balance, limits).usd;
+  for (const [name, { held, until }] of Object.entries(balance.shares))
+    if (isJob(name) && balance.at < until) left -= held.usd;
+  if (need.usd === 0 || need.usd <= left) return undefined;
+  const reserved = `has what is left of its ${budgetName(limits)} reserved for a batch job.`;
+  return new Refusal(limits, "rate_limit_exceeded", `${reserved} Retry when that ends, or cancel its batch.`);
 }
 
 export interface Spend {

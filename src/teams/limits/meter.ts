@@ -26,6 +26,7 @@ import {
   plus,
   Refusal,
   refusal,
+  refusalForJobs,
   report,
   unused,
 } from "./balance.ts";
@@ -181,6 +182,21 @@ export class Meter {
     return undefined;
   }
 
+  /** Edits the stored balance, for what is no part of this process's share. `edit` may be called again. */
+  async amend<Result>(edit: (balance: Balance) => Result): Promise<Result> {
+    await this.tick();
+    const { limits } = this;
+    let result!: Result;
+    const written = await this.parts.store.changeBalance(this.id, (stored) => {
+      const balance = this.#advanced(stored, limits);
+      result = edit(balance);
+      return balance;
+    });
+    this.#freshUntil = -Infinity;
+    this.parts.written?.(this.id, limits, written);
+    return result;
+  }
+
   /** Reports the last spend, and gives back the spare. */
   close(): Promise<void> {
     this.#busyUntil = 0;
@@ -279,7 +295,7 @@ export class Meter {
     let awaited: Amounts = NOTHING;
     for (const waiter of this.#waiters) {
       const { least, need } = waiter.claim;
-      const refused = refusal(balance, limits, least);
+      const refused = refusal(balance, limits, least) ?? refusalForJobs(balance, limits, least);
       if (refused) verdicts.push([waiter, refused]);
       else if (covers(minus(free, plus(held, awaited)), need)) {
         const amounts = waiter.claim.take();
