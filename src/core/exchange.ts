@@ -95,6 +95,8 @@ export interface Caller {
   geography?: string;
   /** Set for a caller who is known and may not call, such as the holder of a revoked key. */
   refusal?: GatewayError;
+  /** The `refusal` that it would have if it were looked up now, for a request that has lasted. */
+  refusalNow?(): GatewayError | undefined;
   /** In the queue for quota. Normal if unset. */
   priority?: Priority;
   /** More calls to Bedrock than this at once wait their turn. */

@@ -58,8 +58,13 @@ export class Sender {
       const taking = booking.take(waits);
       const ticket = taking instanceof Promise ? await taking : taking;
       const { target } = ticket.quota;
-      if (isRetry) exchange.retries++;
-      exchange.markCall(model, target, call);
+      // The key may have ended during a wait or an earlier call. A cancelled attempt sends nothing, and frees its ticket.
+      const refusal = (exchange.calls > 0 || taking instanceof Promise) && caller.refusalNow?.();
+      if (refusal) exchange.cancel(refusal);
+      else {
+        if (isRetry) exchange.retries++;
+        exchange.markCall(model, target, call);
+      }
       const attempt = new Attempt(call, exchange, this.config, ticket, model.presets?.timeout_secs);
       try {
         const result = await attempt.run(call, this.transport, target);

@@ -44,7 +44,12 @@ export class Callers {
     const forecasts = new Map<string, Grant["forecasts"]>();
     const noForecasts = (): Grant["forecasts"] =>
       new LRUCache({ max: MAX_FORECASTS, memoMethod: () => new Forecast() });
-    this.#parts = { config, meters, forecastsOf: (id) => forecasts.getOrInsertComputed(id, noForecasts) };
+    this.#parts = {
+      config,
+      meters,
+      forecastsOf: (id) => forecasts.getOrInsertComputed(id, noForecasts),
+      refusalOf: ({ id, user, team }) => this.ofId(id, user, team?.id)?.refusal,
+    };
     this.#isApiKey = apiKey ? secretMatcher(apiKey) : undefined;
     directory.onChange = () => {
       meters.update();

@@ -26,6 +26,8 @@ export interface GrantParts {
   meters: Meters;
   /** What has been learned of a holder's calls, by model. It outlasts their grants. */
   forecastsOf(id: string): LRUCache<string, Forecast>;
+  /** By the directory as it is now, and whatever has become of the secret. */
+  refusalOf(holder: Holder): GatewayError | undefined;
 }
 
 /** What a holder may do, worked out from its key and its team. A change to the directory or to a file makes a new one. */

@@ -4,6 +4,7 @@ import type { Callers } from "./callers.ts";
 import { claimedUser } from "./claims.ts";
 import type { Directory } from "./directory.ts";
 import { spendOf } from "./limits/balance.ts";
+import { jobFunds } from "./limits/job-funds.ts";
 import type { Tab } from "./tab.ts";
 
 /** Finds keys, the API key and people by their ids. */
@@ -31,6 +32,7 @@ export function teamOwners(
         meters.map(({ id, limits }) => [id, (limits.budget_usd ?? 0) - spendOf(balances.get(id), limits).spent_usd]),
       );
     },
+    fundsOf: (owner, job) => jobFunds(directory.store, job, async () => (await tabOf(owner))?.grant.meters ?? []),
     namesBudgetedUser: async (owner, headers, body) =>
       Boolean((await tabOf(owner))?.grant.limitsClaimedUsers && claimedUser(headers, body)),
     flush,

@@ -88,6 +88,10 @@ export class Tab implements Caller, Attribution {
     return this.grant.tiers;
   }
 
+  refusalNow(): GatewayError | undefined {
+    return this.grant.parts.refusalOf(this.grant.holder);
+  }
+
   /** A caller whose user is known cannot name another. */
   readClaims(headers: Headers, body: unknown): void {
     this.tags = claimedTags(headers, body);
@@ -138,6 +142,8 @@ export class Tab implements Caller, Attribution {
   }
 
   settle(exchange: Exchange): void {
+    // A batch job's lines are charged through its own funds, and use a quota of their own.
+    if (exchange.line?.isAnswered) return;
     const { usage, cost, error } = exchange;
     const reservation = this.#reservation;
     // The sum of several calls says nothing of one.
@@ -158,8 +164,7 @@ export class Tab implements Caller, Attribution {
   #charge(exchange: Exchange, usd: number | undefined): void {
     const { usage } = exchange;
     const reservation = this.#reservation;
-    // A batch job has a quota of its own, and its tokens are counted all at once.
-    const tokens = usage && exchange.serviceTier !== "batch" ? countedTokens(usage) : 0;
+    const tokens = usage ? countedTokens(usage) : 0;
     // Usage whose price turns out to be unknown is not free, so it costs what was held for it.
     const unknownUsd = usage && reservation ? reservation.heldUsd : 0;
     const moreUsd = usd === undefined ? unknownUsd : Math.max(0, usd - this.#chargedUsd);
