@@ -1,6 +1,7 @@
 import type { ConverseStreamRequest } from "@aws-sdk/client-bedrock-runtime";
 import type { Effort } from "../config/efforts.ts";
 import type { JsonObject } from "../json/json.ts";
+import type { RawArguments } from "../json/raw-arguments.ts";
 import type { RawSchema } from "../json/raw-schema.ts";
 import type { LongText } from "../json/raw-text.ts";
 import type { Web } from "./web.ts";
@@ -161,7 +162,7 @@ export interface ToolUse {
   toolUseId: string;
   name: string;
   /** Any long string in it may be a RawText. */
-  input: JsonObject;
+  input: JsonObject | RawArguments;
 }
 
 export interface ToolResult {

@@ -1,4 +1,5 @@
 import type { JsonObject } from "../json/json.ts";
+import { RawArguments } from "../json/raw-arguments.ts";
 import { RawSchema } from "../json/raw-schema.ts";
 import { isText, RawText } from "../json/raw-text.ts";
 import type { Block, MediaSource, Tool } from "./conversation.ts";
@@ -17,7 +18,7 @@ const SURELY_ENOUGH_BYTES = 65_536;
  */
 function generousTokens(value: unknown): number {
   if (value instanceof RawText && value.length > SURELY_ENOUGH_BYTES) return value.length / 3;
-  if (value instanceof RawSchema) return generousTokens(value.toJSON());
+  if (value instanceof RawSchema || value instanceof RawArguments) return generousTokens(value.toJSON());
   if (isText(value) || typeof value !== "object" || value === null) {
     const text = String(value);
     const bytes = Buffer.byteLength(text);

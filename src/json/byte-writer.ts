@@ -48,10 +48,9 @@ export class ByteWriter {
   }
 
   /** The one writer that the process shares, emptied. Its bytes must be used up before any other code runs. */
-  static scratch(capacity = 0): ByteWriter {
+  static scratch(): ByteWriter {
     if (scratch.#buffer.length > 16 * SCRATCH_BYTES) scratch = new ByteWriter(SCRATCH_BYTES);
     scratch.length = 0;
-    scratch.#reserve(capacity);
     return scratch;
   }
 
@@ -88,6 +87,13 @@ export class ByteWriter {
     if (end - start > SHORT_COPY) bytes.copy(buffer, this.length, start, end);
     else for (let from = start, to = this.length; from < end; ) buffer[to++] = bytes[from++] as number;
     this.length += end - start;
+  }
+
+  /** The next bytes, for the caller to fill. */
+  room(length: number): Buffer {
+    const buffer = this.#reserve(length);
+    this.length += length;
+    return buffer.subarray(this.length - length, this.length);
   }
 
   /** All that was written, valid until the next write. */

@@ -1,9 +1,12 @@
 import { ByteWriter } from "./byte-writer.ts";
+import { Copier } from "./edits.ts";
 import type { JsonObject } from "./json.ts";
+import { RawArguments } from "./raw-arguments.ts";
 import { RawSchema } from "./raw-schema.ts";
-import { RawText, STAND_IN_MARK, standIn } from "./raw-text.ts";
-import type { Unread } from "./set-aside.ts";
+import { RawText } from "./raw-text.ts";
 import { QUOTE } from "./strings.ts";
+
+type Unread = RawText | RawSchema | RawArguments;
 
 interface Slot {
   holder: JsonObject;
@@ -18,7 +21,12 @@ interface Gap {
 }
 
 const ESCAPED_SURROGATE = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
-const MARK = Buffer.from(STAND_IN_MARK);
+/** While JSON is written, a string that opens with this takes the place of each unread value. No client can guess it. */
+const MARK = `~${crypto.getRandomValues(Buffer.alloc(12)).toString("base64url")}`;
+const MARK_BYTES = Buffer.from(MARK);
+/** As many as a long conversation needs are made only once. */
+const MAX_KEPT_STAND_INS = 4096;
+const standIns: string[] = [];
 
 /** A request body: the bytes of `JSON.stringify`, less any half characters. Unread values are copied only to be sent. */
 export class JsonBody {
@@ -38,39 +46,50 @@ export class JsonBody {
     }
     this.gaps = gapsIn(this.json, slots);
     this.length = this.json.length;
-    for (const { start, end, value } of this.gaps) this.length += value.end - value.start - (end - start);
+    for (const { start, end, value } of this.gaps) this.length += lengthOf(value) - (end - start);
   }
 
-  /** The bytes as views, with nothing copied. */
+  /** The bytes as views, with no unread text copied. */
   get parts(): Buffer[] {
-    const parts: Buffer[] = [];
-    this.#eachPart((bytes, start, end) => parts.push(bytes.subarray(start, end)));
-    return parts;
+    let from = 0;
+    const parts = this.gaps.flatMap(({ start, end, value }) => {
+      const before = this.json.subarray(from, start);
+      from = end;
+      return [before, value instanceof RawArguments ? new JsonBody(value.toJSON()).bytes() : value.bytes];
+    });
+    return [...parts, this.json.subarray(from)];
   }
 
   bytes(): Buffer {
-    return this.gaps.length === 0 ? this.json : this.#writeTo(new ByteWriter(this.length));
+    return this.gaps.length === 0 ? this.json : this.#writeTo(Buffer.allocUnsafe(this.length));
   }
 
   /** The same bytes without a buffer of their own: they must be used up before any other code runs. */
   borrowBytes(): Buffer {
-    return this.gaps.length === 0 ? this.json : this.#writeTo(ByteWriter.scratch(this.length));
+    return this.gaps.length === 0 ? this.json : this.#writeTo(ByteWriter.scratch().room(this.length));
   }
 
-  #writeTo(out: ByteWriter): Buffer {
-    this.#eachPart((bytes, start, end) => out.range(bytes, start, end));
-    return out.view();
-  }
-
-  #eachPart(take: (bytes: Buffer, start: number, end: number) => void): void {
-    let from = 0;
+  #writeTo(out: Buffer): Buffer {
+    const written = new Copier(this.json, out);
+    let unread = written;
+    let [from, to] = [0, 0];
     for (const { start, end, value } of this.gaps) {
-      take(this.json, from, start);
-      take(value.source, value.start, value.end);
+      to = written.range(from, start, to);
       from = end;
+      const place = value instanceof RawArguments ? value.text : value;
+      if (unread.source !== place.source) unread = new Copier(place.source, out);
+      to =
+        value instanceof RawArguments
+          ? unread.edited(place.start, place.end, value.facts.edits, to)
+          : unread.range(place.start, place.end, to);
     }
-    take(this.json, from, this.json.length);
+    written.range(from, this.json.length, to);
+    return out;
   }
+}
+
+function lengthOf(value: Unread): number {
+  return value instanceof RawArguments ? value.facts.length : value.end - value.start;
 }
 
 function swapInStandIns(value: object, slots: Slot[]): void {
@@ -82,10 +101,15 @@ function swapInStandIns(value: object, slots: Slot[]): void {
   for (const key in holder) {
     const item = holder[key];
     if (typeof item !== "object" || !item) continue;
-    if (item instanceof RawText || item instanceof RawSchema)
+    if (item instanceof RawText || item instanceof RawArguments || item instanceof RawSchema)
       holder[key] = standIn(slots.push({ holder, key, value: item }) - 1);
     else swapInStandIns(item, slots);
   }
+}
+
+function standIn(index: number): string {
+  if (index === standIns.length && index < MAX_KEPT_STAND_INS) standIns.push(MARK + index);
+  return standIns[index] ?? MARK + index;
 }
 
 /** Clients cut strings inside an emoji, and Bedrock refuses the half that is left. */
@@ -99,7 +123,7 @@ function withWholeCharacters(json: string): Buffer {
 function gapsIn(json: Buffer, slots: Slot[]): Gap[] {
   const gaps: Gap[] = [];
   for (let end = 0; gaps.length < slots.length; ) {
-    const start = json.indexOf(MARK, end);
+    const start = json.indexOf(MARK_BYTES, end);
     if (start < 0) break;
     let index = 0;
     for (end = start + MARK.length; json[end] !== QUOTE; end++) index = index * 10 + (json[end] as number) - 0x30;

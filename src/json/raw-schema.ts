@@ -1,4 +1,5 @@
 import { type JsonObject, parseExact } from "./json.ts";
+import type { Notes } from "./raw-text.ts";
 import { hasPlainRoot } from "./schema.ts";
 import { traitsOf } from "./schema-keywords.ts";
 
@@ -22,6 +23,7 @@ export class RawSchema {
     readonly start: number,
     readonly end: number,
     readonly facts: SchemaFacts,
+    readonly notes: Notes,
   ) {}
 
   get bytes(): Buffer {

@@ -1,3 +1,14 @@
+import type { ArgumentFacts } from "./raw-arguments.ts";
+
+/** What has been worked out from an unread value. A key's requests that repeat its bytes share them. None is text. */
+export interface Notes {
+  checksum: number | undefined;
+  /** Of a string that was read as a call's arguments. They are studied only when they come a second time. */
+  asArguments: ArgumentFacts | "seen" | "unfit" | undefined;
+  /** The most edits that may be kept for those. */
+  readonly editRoom: number;
+}
+
 /**
  * A long string of a request, left in the JSON bytes that it came in. Most of an agent's request is text that the
  * gateway only passes on, and decoding and encoding it would cost more than all the rest. Code that reads the text
@@ -12,6 +23,7 @@ export class RawText {
     readonly source: Buffer,
     readonly start = 0,
     readonly end = source.length,
+    readonly notes?: Notes,
   ) {}
 
   /** A new view each time, which costs more than most uses of it. */
@@ -66,13 +78,6 @@ export function splitAt(text: LongText, mark: string): [before: LongText, after:
   if (at < 0) return undefined;
   if (typeof text === "string") return [text.slice(0, at), text.slice(at + mark.length)];
   return [new RawText(text.bytes.subarray(0, at)), new RawText(text.bytes.subarray(at + Buffer.byteLength(mark)))];
-}
-
-/** While JSON is parsed or written, a short string takes the place of each RawText. No client can guess how it opens. */
-export const STAND_IN_MARK = `~${crypto.getRandomValues(Buffer.alloc(12)).toString("base64url")}`;
-
-export function standIn(index: number): string {
-  return STAND_IN_MARK + index;
 }
 
 /** The keys of an object at which a route takes a RawText for a string, or a RawSchema for an object. */

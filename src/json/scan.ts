@@ -1,17 +1,18 @@
+import { isUtf8 } from "node:buffer";
+import { Copier, EditList, type Edits } from "./edits.ts";
 import { fingerprintOf, Memo, type Recall } from "./fingerprints.ts";
 import { type JsonObject, tryParse } from "./json.ts";
 import { factsOf, type SchemaFacts } from "./raw-schema.ts";
-import { closeUp, respellEscapes } from "./respell.ts";
-import { plainRunEnd, QUOTE, SPACE, uncheckedClosingQuote, viewOf, wholeCharactersEnd } from "./strings.ts";
+import type { Notes } from "./raw-text.ts";
+import { escapedWidth, plainRunEnd, QUOTE, SPACE, uncheckedClosingQuote, viewOf } from "./strings.ts";
 import { CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, OPEN_ARRAY, OPEN_OBJECT, survey } from "./survey.ts";
 
 /** A long string with its quotes, or a tool's schema. It is well formed. Offsets count from the start of its stretch. */
-export interface Span {
+export interface Span extends Notes {
   start: number;
   end: number;
-  /** Whether it differs from what `JSON.stringify` would write: in `\u` escapes, and in white space. */
-  hasEscapes: boolean;
-  hasSpaces: boolean;
+  /** If it differs from what `JSON.stringify` would write: in `\u` escapes, or in white space. */
+  edits: Edits | undefined;
   schema: SchemaFacts | undefined;
 }
 
@@ -29,6 +30,10 @@ export interface Stretch {
 
 /** Below this, parsing a value is cheaper than setting it aside. */
 export const MIN_RAW_BYTES = 96;
+/** A call's arguments would be parsed twice, so they repay it sooner. */
+const MIN_ARGUMENT_BYTES = 16;
+/** In a stretch. It keeps spans from taking many times the memory of a text that is nothing but short arguments. */
+const MAX_SHORT_SPANS = 256;
 export const STRETCH_BYTES = 32 * 1024;
 const MIN_STRETCH_BYTES = 1024;
 
@@ -40,8 +45,24 @@ const MAX_SCHEMA_BYTES = 64 * 1024;
 /** Schemas are parsed here before the body is known to be within its limits, so only this many of their values are. */
 const MAX_SCHEMA_VALUES = 50_000;
 
-/** Counted in spans, of about 64 bytes each. It is enough for about a thousand long conversations. */
-const known = new Memo<number, Stretch>(300_000, ({ spans }) => 4 + spans.length);
+const SPAN_BYTES = 80;
+const EDITS_BYTES = 64;
+/** Arguments that need edits closer together than this are parsed on every turn. */
+const BYTES_PER_ARGUMENT_EDIT = 8;
+const SPARE_ARGUMENT_EDITS = 16;
+
+/** In bytes. It is enough for about a thousand long conversations. */
+const known = new Memo<number, Stretch>(48 * 2 ** 20, ({ spans }) =>
+  spans.reduce((sum, span) => sum + sizeOf(span), 4 * SPAN_BYTES),
+);
+
+function sizeOf({ edits, editRoom }: Span): number {
+  return SPAN_BYTES + (edits ? EDITS_BYTES + edits.byteLength : 0) + (editRoom && 2 * (EDITS_BYTES + editRoom));
+}
+
+function spanOf(start: number, end: number, edits: Edits | undefined, editRoom: number): Span {
+  return { start, end, edits, schema: undefined, checksum: undefined, asArguments: undefined, editRoom };
+}
 
 /**
  * Finds the long values of a JSON text. An agent's request is mostly the one before, so a stretch that `owner` has
@@ -54,7 +75,8 @@ export function findLongValues(json: Buffer, takesSchemas: boolean, owner?: stri
   const stretches: Stretch[] = [];
   const leastGain = json.length >> 2;
   let found = 0;
-  for (let at = 0, depth = 0; at < json.length && at <= 2 * found + leastGain; ) {
+  let at = 0;
+  for (let depth = 0; at < json.length && at <= 2 * found + leastGain; ) {
     const stretch = recall ? recalled(scanner, recall, at, depth) : scanner.scan(at, depth);
     if (!stretch) return [];
     stretches.push(stretch);
@@ -62,7 +84,7 @@ export function findLongValues(json: Buffer, takesSchemas: boolean, owner?: stri
     depth = stretch.depthAfter;
     found += stretch.spanBytes;
   }
-  return found < leastGain ? [] : stretches;
+  return found < leastGain || !isUtf8(json.subarray(at)) ? [] : stretches;
 }
 
 /** A checksum picks the stretch that may be the same, and only its fingerprint shows that it is. */
@@ -85,6 +107,7 @@ function recalled(scanner: Scanner, recall: Recall<number, Stretch>, at: number,
 
 class Scanner {
   readonly #words: DataView;
+  readonly #edits = new EditList();
 
   constructor(
     readonly json: Buffer,
@@ -96,7 +119,7 @@ class Scanner {
   /**
    * What it finds depends on no byte outside the stretch. That ends at a comma, early if this follows one of the body's
    * own lists, so that the tools begin a stretch however long the messages before them have grown.
-   * Undefined if a string or a schema is never closed.
+   * Undefined if a string or a schema is never closed, or the stretch is not UTF-8.
    */
   scan(from: number, depthBefore: number): Stretch | undefined {
     const { json } = this;
@@ -114,6 +137,7 @@ class Scanner {
       else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) depth--;
       if (at < 0) return undefined;
     }
+    if (!isUtf8(json.subarray(from, at))) return undefined;
     stretch.length = at - from;
     stretch.depthAfter = depth;
     for (const { start, end } of stretch.spans) stretch.spanBytes += end - start;
@@ -123,13 +147,28 @@ class Scanner {
   /** Returns where it closes. */
   #string({ spans }: Stretch, from: number, start: number): number {
     const { json } = this;
-    let at = plainRunEnd(this.#words, start + 1, json.length);
-    const hasEscapes = json[at] !== QUOTE;
-    if (hasEscapes) at = wholeCharactersEnd(json, this.#words, at);
+    this.#edits.begin(start);
+    const at = this.#wholeCharactersEnd(start + 1);
     if (json[at] !== QUOTE) return uncheckedClosingQuote(json, at);
-    if (at - start > MIN_RAW_BYTES && this.#colonBefore(start) >= 0)
-      spans.push({ start: start - from, end: at + 1 - from, hasEscapes, hasSpaces: false, schema: undefined });
+    const holdsObject = json[start + 1] === OPEN_OBJECT;
+    const least = holdsObject && spans.length < MAX_SHORT_SPANS ? MIN_ARGUMENT_BYTES : MIN_RAW_BYTES;
+    if (at - start > least && this.#colonBefore(start) >= 0) {
+      const editRoom = holdsObject ? SPARE_ARGUMENT_EDITS + (((at - start) / BYTES_PER_ARGUMENT_EDIT) | 0) : 0;
+      spans.push(spanOf(start - from, at + 1 - from, this.#edits.take(), editRoom));
+    }
     return at;
+  }
+
+  /** Passes over the inside of a string, and notes its `\u` escapes. It stops short of the quote at anything unusual. */
+  #wholeCharactersEnd(start: number): number {
+    const { json } = this;
+    for (let from = start; ; ) {
+      const at = plainRunEnd(this.#words, from, json.length);
+      if (json[at] === QUOTE) return at;
+      from = at + escapedWidth(json, at);
+      if (from === at) return at;
+      this.#edits.decode(at, from);
+    }
   }
 
   #colonBefore(value: number): number {
@@ -149,31 +188,31 @@ class Scanner {
   #schema(stretch: Stretch, from: number, start: number): number {
     const { json } = this;
     let [at, depth, deepest] = [start, 0, 0];
-    let [hasEscapes, hasSpaces, isUsual] = [false, false, true];
+    let isUsual = true;
+    this.#edits.begin(start);
     for (; at < json.length; at++) {
       const byte = json[at] as number;
       if (byte === QUOTE) {
-        at = plainRunEnd(this.#words, at + 1, json.length);
+        at = this.#wholeCharactersEnd(at + 1);
         if (json[at] === QUOTE) continue;
-        hasEscapes = true;
-        at = wholeCharactersEnd(json, this.#words, at);
-        isUsual &&= json[at] === QUOTE;
+        isUsual = false;
         at = uncheckedClosingQuote(json, at);
         if (at < 0) return at;
-      } else if (byte <= SPACE) hasSpaces = true;
+      } else if (byte <= SPACE) this.#edits.drop(at);
       else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) deepest = Math.max(deepest, ++depth);
       else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && --depth === 0) break;
     }
     if (depth > 0) return -1;
     const length = at + 1 - start;
     if (!isUsual || deepest > MAX_SCHEMA_DEPTH || length < MIN_RAW_BYTES || length > MAX_SCHEMA_BYTES) return at;
-    const span: Span = { start: start - from, end: at + 1 - from, hasEscapes, hasSpaces, schema: undefined };
+    const span = spanOf(start - from, at + 1 - from, this.#edits.take(), 0);
     const text = json.toString("utf8", start, at + 1);
     const { weight } = survey(text);
     this.spareValues -= weight;
     const schema = this.spareValues < 0 ? undefined : tryParse(text);
     // Repeated keys, and numbers such as 1.0, are written otherwise once they have been parsed.
-    if (!schema || JSON.stringify(schema) !== respelled(text, span)) return at;
+    if (!schema || JSON.stringify(schema) !== (span.edits ? respelled(json.subarray(start, at + 1), span.edits) : text))
+      return at;
     span.schema = factsOf(schema as JsonObject);
     stretch.spans.push(span);
     stretch.weight += weight;
@@ -181,16 +220,7 @@ class Scanner {
   }
 }
 
-function respelled(text: string, span: Span): string {
-  if (!span.hasEscapes && !span.hasSpaces) return text;
-  const copy = Buffer.from(text);
-  return copy.toString("utf8", 0, respell(copy, 0, copy.length, span));
-}
-
-/** Rewrites a span as `JSON.stringify` would, and returns its new end. Spaces fill the gap, so `json` means the same. */
-export function respell(json: Buffer, start: number, end: number, { hasEscapes, hasSpaces }: Span): number {
-  let newEnd = hasSpaces ? closeUp(json, start, end) : end;
-  if (hasEscapes) newEnd = respellEscapes(json, start, newEnd);
-  if (newEnd < end) json.fill(SPACE, newEnd, end);
-  return newEnd;
+function respelled(bytes: Buffer, edits: Edits): string {
+  const copy = Buffer.from(bytes);
+  return copy.toString("utf8", 0, new Copier(copy, copy).edited(0, copy.length, edits, 0));
 }

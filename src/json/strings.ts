@@ -2,7 +2,7 @@ export const QUOTE = 0x22;
 export const BACKSLASH = 0x5c;
 export const SPACE = 0x20;
 const SLASH = 0x2f;
-const LETTER_U = 0x75;
+export const LETTER_U = 0x75;
 
 export function byteSet(characters: string): Uint8Array {
   const set = new Uint8Array(256);
@@ -80,14 +80,12 @@ function escapeAt(bytes: Buffer, at: number): number {
   return bytes[at] === BACKSLASH && bytes[at + 1] === LETTER_U ? hexAt(bytes, at + 2) : -1;
 }
 
-/** Goes on from where `plainRunEnd` stopped, and passes over the `\u` escapes of whole characters too. */
-export function wholeCharactersEnd(bytes: Buffer, words: DataView, stop: number): number {
-  for (let at = stop; ; ) {
-    const code = escapeAt(bytes, at);
-    const isPair = isHighSurrogate(code);
-    if (code < 0 || isLowSurrogate(code) || (isPair && !isLowSurrogate(escapeAt(bytes, at + 6)))) return at;
-    at = plainRunEnd(words, at + (isPair ? 12 : 6), bytes.length);
-  }
+/** The bytes that the `\u` escapes of one whole character take at a place; 0 if there is no such. */
+export function escapedWidth(bytes: Buffer, at: number): number {
+  const code = escapeAt(bytes, at);
+  if (code < 0 || isLowSurrogate(code)) return 0;
+  if (!isHighSurrogate(code)) return 6;
+  return isLowSurrogate(escapeAt(bytes, at + 6)) ? 12 : 0;
 }
 
 /**
@@ -115,4 +113,35 @@ export function uncheckedClosingQuote(bytes: Buffer, from: number): number {
     if ((at - before) % 2 === 0) return at;
   }
   return -1;
+}
+
+const UNESCAPED = new Uint8Array(256);
+for (const letter of '"\\bfnrt') UNESCAPED[letter.charCodeAt(0)] = JSON.parse(`"\\${letter}"`).charCodeAt(0);
+
+/** The UTF-8 of what the inside of a JSON string stands for. Undefined if it has a `\u` or `\/` escape. */
+export function unescaped(json: Buffer, start: number, end: number): Buffer | undefined {
+  const out = Buffer.allocUnsafe(end - start);
+  const words = viewOf(json);
+  const outWords = viewOf(out);
+  let to = 0;
+  for (let at = start; at < end; ) {
+    if (at + 4 <= end) {
+      const word = words.getInt32(at, true);
+      outWords.setInt32(to, word, true);
+      const marks = ((word ^ 0x5c5c5c5c) - 0x01010101) & ~word & 0x80808080;
+      if (marks === 0) {
+        at += 4;
+        to += 4;
+        continue;
+      }
+      const plain = (31 - Math.clz32(marks & -marks)) >> 3;
+      at += plain;
+      to += plain;
+    }
+    let byte = json[at++] as number;
+    if (byte === BACKSLASH) byte = UNESCAPED[json[at++] as number] as number;
+    if (byte === 0) return undefined;
+    out[to++] = byte;
+  }
+  return out.subarray(0, to);
 }

@@ -1,15 +1,18 @@
 import type { ToolSpec } from "../../conversation/conversation.ts";
 import { isBlank } from "../../conversation/repair/context.ts";
 import { isObject, type JsonObject, tryParse } from "../../json/json.ts";
+import type { RawArguments } from "../../json/raw-arguments.ts";
 import { isText, type LongText } from "../../json/raw-text.ts";
-import { parseEmbedded } from "./embedded-json.ts";
+import { parseArguments } from "./embedded-json.ts";
 
 /** Bedrock takes only an object. Arguments that are cut off, or are some other JSON, are kept inside one. */
-export function toolInput(given: unknown): JsonObject {
+export function toolInput(given: string): JsonObject;
+export function toolInput(given: unknown): JsonObject | RawArguments;
+export function toolInput(given: unknown): JsonObject | RawArguments {
   if (!isText(given))
     return isObject(given) ? given : given === undefined || given === null ? {} : { arguments: given };
   if (isBlank(given)) return {};
-  const parsed = parseEmbedded(given);
+  const parsed = parseArguments(given);
   return isObject(parsed) ? parsed : parsed === null ? {} : { arguments: given };
 }
 

@@ -1,7 +1,6 @@
-import { isObject } from "../../json/json.ts";
-import { RawSchema } from "../../json/raw-schema.ts";
-import { escapedBytes, isText, type LongText } from "../../json/raw-text.ts";
+import { Checksums, mix } from "../../json/checksum.ts";
 import type { Block, Message, Tool } from "../conversation.ts";
+import { mediaOf } from "../media/formats.ts";
 import { MEDIA_TOKENS } from "../tokens.ts";
 
 /** A prompt in the order in which Bedrock caches it. */
@@ -62,27 +61,21 @@ const ROLES = { user: 1, assistant: 2, system: 3 };
 
 const hashOfJson = (value: unknown): number => Bun.hash.crc32(JSON.stringify(value) ?? "") | 0;
 
-function mix(hash: number, more: number): number {
-  const product = Math.imul(hash ^ more, 0x9e3779b1);
-  return product ^ (product >>> 15);
-}
-
 /** Hashes blocks where they lie, so that long text stays unread. */
-class Hasher {
-  bytes = 0;
-
+class Hasher extends Checksums {
   tool({ toolSpec, systemTool, original }: Tool): number {
     // A deferred tool is no part of the prefix.
     if (original?.defer_loading) return 0;
-    if (!toolSpec) return this.#json(systemTool ?? { ...original, cache_control: undefined }, 0);
+    if (!toolSpec) return this.whole(systemTool ?? { ...original, cache_control: undefined });
     const { name, description = "", inputSchema, strict } = toolSpec;
-    return this.#json(inputSchema.json, this.#text(description, Bun.hash.crc32(name, strict ? 1 : 0)));
+    return mix(mix(Bun.hash.crc32(name, strict ? 1 : 0), this.text(description)), this.whole(inputSchema.json));
   }
 
   block(block: Block): number {
     const { text, toolUse, toolResult, reasoningContent } = block;
-    if (text !== undefined) return this.#text(text, 0);
-    if (toolUse) return this.#input(toolUse.input, Bun.hash.crc32(toolUse.toolUseId, Bun.hash.crc32(toolUse.name)));
+    if (text !== undefined) return this.text(text);
+    if (toolUse)
+      return mix(Bun.hash.crc32(toolUse.toolUseId, Bun.hash.crc32(toolUse.name)), this.piecewise(toolUse.input));
     if (toolResult) {
       let hash = Bun.hash.crc32(toolResult.toolUseId, toolResult.status ? 1 : 0);
       for (const part of toolResult.content) hash = mix(hash, this.block(part));
@@ -93,43 +86,12 @@ class Hasher {
       this.bytes += reasoningText?.text.length ?? 0;
       return Bun.hash.crc32(reasoningText?.signature || reasoningText?.text || redactedContent);
     }
-    const source = (block.image ?? block.document ?? block.video ?? block.audio)?.source;
-    if (source?.text) return this.#text(source.text, 1);
-    if (!source?.bytes) return this.#json({ ...block, cache: undefined, original: undefined }, 0);
+    const source = mediaOf(block)?.source;
+    if (source?.text) return ~this.text(source.text);
+    if (!source?.bytes) return this.whole({ ...block, cache: undefined, original: undefined });
     this.bytes += MEDIA_BYTES;
     // Base64 needs no escapes, so both forms of it have the same bytes.
     return Bun.hash.crc32(typeof source.bytes === "string" ? source.bytes : source.bytes.bytes);
-  }
-
-  #text(text: LongText, seed: number): number {
-    return this.#count(escapedBytes(text), seed);
-  }
-
-  #json(value: unknown, seed: number): number {
-    return this.#count(value instanceof RawSchema ? value.bytes : JSON.stringify(value), seed);
-  }
-
-  /** A call's arguments, in which any string may be a RawText. */
-  #input(value: unknown, seed: number): number {
-    if (isText(value)) {
-      this.bytes += 2;
-      return this.#text(value, seed);
-    }
-    if (!isObject(value) && !Array.isArray(value)) return this.#json(value ?? null, ~seed >>> 0);
-    let hash = mix(seed, Array.isArray(value) ? 1 : 2);
-    this.bytes += 1;
-    if (Array.isArray(value)) for (const item of value) hash = mix(hash, this.#input(item, 0));
-    else
-      for (const key in value) {
-        this.bytes += key.length + 4;
-        hash = mix(hash, this.#input(value[key], Bun.hash.crc32(key)));
-      }
-    return hash;
-  }
-
-  #count(json: string | Buffer, seed: number): number {
-    this.bytes += typeof json === "string" ? Buffer.byteLength(json) : json.length;
-    return Bun.hash.crc32(json, seed);
   }
 }
 

@@ -1,5 +1,6 @@
-import { type JsonObject, parseExact } from "../../json/json.ts";
+import { parseExact } from "../../json/json.ts";
 import { hasEmptyKey, renameKeys } from "../../json/keys.ts";
+import { parsedArguments, RawArguments } from "../../json/raw-arguments.ts";
 import type { Block, ToolResult, ToolUse } from "../conversation.ts";
 import type { RepairContext } from "./context.ts";
 import { noteVital, shortHash, withoutOriginal } from "./context.ts";
@@ -74,14 +75,16 @@ export class ToolTurns {
     else this.#open.set(given.toolUseId, { calls: [call], answered: 0 });
     const name = this.names.toBedrock(given.name);
     if (name !== given.name) noteVital(this.context, "aliased a tool name");
-    const input = this.#accepted(this.names.propertyAliases.get(name)?.inValue(given.input) ?? given.input);
+    const input = this.#accepted(
+      this.names.propertyAliases.get(name)?.inValue(parsedArguments(given.input)) ?? given.input,
+    );
     if (call.id === given.toolUseId && name === given.name && input === given.input) return block;
     return { ...block, toolUse: { toolUseId: call.id, name, input } };
   }
 
   /** A model can write an empty key that Converse then refuses to take back. */
-  #accepted(input: JsonObject): JsonObject {
-    if (!this.context.format.refusesEmptyKeys || !hasEmptyKey(input)) return input;
+  #accepted(input: ToolUse["input"]): ToolUse["input"] {
+    if (!this.context.format.refusesEmptyKeys || input instanceof RawArguments || !hasEmptyKey(input)) return input;
     this.context.notes.add("left an empty key out of a call's arguments");
     return renameKeys(input, (key) => key || undefined);
   }
