@@ -1,9 +1,9 @@
 import { fingerprintOf, Memo } from "../json/fingerprints.ts";
 
 /** A multiple of SHA-256's block, so that a hasher which stops there holds none of the bytes. */
-export const STEP_BYTES = 32 * 1024;
+export const STEP_BYTES = 64 * 1024;
 /** Enough for 512 MB of open conversations. */
-const MAX_STATES = 16_384;
+const MAX_STATES = 8192;
 
 /**
  * The SHA-256 of request bodies. An agent's call begins as its last one did, up to the cache point that has moved, so

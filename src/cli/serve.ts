@@ -2,7 +2,15 @@ import { standardOutput } from "../core/log.ts";
 import type { Gateway } from "../gateway.ts";
 import { WORKER_VARIABLE } from "../workers/protocol.ts";
 
-const FETCH_LIMIT = "BUN_CONFIG_MAX_HTTP_REQUESTS";
+/** What Bun reads only at launch. The operator's own values win. */
+const LAUNCH_VARIABLES = {
+  // Bun silently queues the 257th open `fetch`.
+  BUN_CONFIG_MAX_HTTP_REQUESTS: "65535",
+  // Freed memory goes back to the system after these milliseconds. After the usual 100, a busy gateway gives back much
+  // that it needs again at once, and the page faults are a tenth of a long request's CPU.
+  MIMALLOC_PURGE_DELAY: "3000",
+  MIMALLOC_PURGE_HOLES_MIN_INTERVAL: "3000",
+};
 /** A log collector that has stalled must not keep the process alive. */
 const LAST_LINES_MS = 5000;
 
@@ -12,14 +20,14 @@ function ownCommand(): string[] {
   return [process.execPath, ...script, ...process.argv.slice(2)];
 }
 
-/** Bun silently queues the 257th open `fetch`, and reads the higher limit only at launch. So launch again, once. */
-function liftFetchLimit(): void {
-  if (process.env[FETCH_LIMIT]) return;
-  process.execve?.(process.execPath, ownCommand(), { ...process.env, [FETCH_LIMIT]: "65535" });
+function relaunchOnce(): void {
+  if (Object.keys(LAUNCH_VARIABLES).every((name) => process.env[name])) return;
+  const missing = Object.entries(LAUNCH_VARIABLES).filter(([name]) => !process.env[name]);
+  process.execve?.(process.execPath, ownCommand(), { ...process.env, ...Object.fromEntries(missing) });
 }
 
 export async function serve(): Promise<void> {
-  liftFetchLimit();
+  relaunchOnce();
   const starting = start();
   obeySignals(starting);
   await starting;

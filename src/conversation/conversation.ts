@@ -78,6 +78,16 @@ export interface Message {
   content: Block[];
 }
 
+/** Whether a turn carries on a tool loop. */
+export function answersCalls({ content }: Message): boolean {
+  return content.some((block) => block.toolResult);
+}
+
+/** The user's last turn of their own. The running tool loop follows it. */
+export function lastSpokenAt(messages: Message[]): number {
+  return messages.findLastIndex((message) => message.role === "user" && !answersCalls(message));
+}
+
 export type CacheTtl = "5m" | "1h";
 export const CACHE_MS: Record<CacheTtl, number> = { "5m": 300_000, "1h": 3_600_000 };
 /** A client's cache marker. One without a lifetime leaves it to the gateway. */

@@ -1,7 +1,7 @@
 import type { JsonObject } from "../json/json.ts";
 import { RawArguments } from "../json/raw-arguments.ts";
 import { RawSchema } from "../json/raw-schema.ts";
-import { isText, RawText } from "../json/raw-text.ts";
+import { RawText } from "../json/raw-text.ts";
 import type { Block, MediaSource, Tool } from "./conversation.ts";
 import { mediaOf } from "./media/formats.ts";
 
@@ -18,8 +18,13 @@ const SURELY_ENOUGH_BYTES = 65_536;
  */
 function generousTokens(value: unknown): number {
   if (value instanceof RawText && value.length > SURELY_ENOUGH_BYTES) return value.length / 3;
-  if (value instanceof RawSchema || value instanceof RawArguments) return generousTokens(value.toJSON());
-  if (isText(value) || typeof value !== "object" || value === null) {
+  if (value instanceof RawArguments) return generousTokens(value.toJSON());
+  if (value instanceof RawText || value instanceof RawSchema) {
+    const tokens = value.notes?.tokens ?? generousTokens(value.toJSON());
+    if (value.notes) value.notes.tokens = tokens;
+    return tokens;
+  }
+  if (typeof value !== "object" || value === null) {
     const text = String(value);
     const bytes = Buffer.byteLength(text);
     return bytes / 3 + (bytes - text.length) / 4;

@@ -1,4 +1,4 @@
-import type { Conversation, Message } from "./conversation.ts";
+import { answersCalls, type Conversation, type Message } from "./conversation.ts";
 import { generousBlockTokens } from "./tokens.ts";
 
 /**
@@ -23,6 +23,6 @@ export function withoutOldestTurns(conversation: Conversation): Conversation | u
 }
 
 /** A cut may not part calls from their results, or from the reasoning before them. */
-function opensTurn(before: Message, { role, content }: Message): boolean {
-  return role === "assistant" ? before.role !== role : !content.some((block) => block.toolResult);
+function opensTurn(before: Message, turn: Message): boolean {
+  return turn.role === "assistant" ? before.role !== turn.role : !answersCalls(turn);
 }

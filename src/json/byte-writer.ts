@@ -63,10 +63,14 @@ export class ByteWriter {
     this.#reserve(1)[this.length++] = byte;
   }
 
-  /** Of a whole number that is not negative. */
+  /** Of a whole number from 0 to 2^31. */
   digits(number: number): void {
-    if (number >= 10) this.digits(Math.floor(number / 10));
-    this.byte(0x30 + (number % 10));
+    let count = 1;
+    for (let power = 10; power <= number; power *= 10) count++;
+    const buffer = this.#reserve(count);
+    this.length += count;
+    for (let at = this.length - 1, rest = number; count > 0; count--, rest = (rest / 10) | 0)
+      buffer[at--] = 0x30 + (rest % 10);
   }
 
   text(text: string): void {

@@ -3,6 +3,7 @@ import type { ArgumentFacts } from "./raw-arguments.ts";
 /** What has been worked out from an unread value. A key's requests that repeat its bytes share them. None is text. */
 export interface Notes {
   checksum: number | undefined;
+  tokens: number | undefined;
   /** Of a string that was read as a call's arguments. They are studied only when they come a second time. */
   asArguments: ArgumentFacts | "seen" | "unfit" | undefined;
   /** The most edits that may be kept for those. */

@@ -30,9 +30,12 @@ export interface Stretch {
 
 /** Below this, parsing a value is cheaper than setting it aside. */
 export const MIN_RAW_BYTES = 96;
-/** A call's arguments would be parsed twice, so they repay it sooner. */
-const MIN_ARGUMENT_BYTES = 16;
-/** In a stretch. It keeps spans from taking many times the memory of a text that is nothing but short arguments. */
+/**
+ * Two kinds of string repay it sooner. A call's arguments would be parsed twice. And one character that is not ASCII
+ * makes the engine hold the whole text at two bytes a character, which slows all that is done with it.
+ */
+const MIN_COSTLY_BYTES = 8;
+/** In a stretch. It keeps spans from taking many times the memory of a text that is nothing but such strings. */
 const MAX_SHORT_SPANS = 256;
 export const STRETCH_BYTES = 32 * 1024;
 const MIN_STRETCH_BYTES = 1024;
@@ -45,7 +48,7 @@ const MAX_SCHEMA_BYTES = 64 * 1024;
 /** Schemas are parsed here before the body is known to be within its limits, so only this many of their values are. */
 const MAX_SCHEMA_VALUES = 50_000;
 
-const SPAN_BYTES = 80;
+const SPAN_BYTES = 96;
 const EDITS_BYTES = 64;
 /** Arguments that need edits closer together than this are parsed on every turn. */
 const BYTES_PER_ARGUMENT_EDIT = 8;
@@ -61,7 +64,16 @@ function sizeOf({ edits, editRoom }: Span): number {
 }
 
 function spanOf(start: number, end: number, edits: Edits | undefined, editRoom: number): Span {
-  return { start, end, edits, schema: undefined, checksum: undefined, asArguments: undefined, editRoom };
+  return {
+    start,
+    end,
+    edits,
+    schema: undefined,
+    checksum: undefined,
+    tokens: undefined,
+    asArguments: undefined,
+    editRoom,
+  };
 }
 
 /**
@@ -151,8 +163,12 @@ class Scanner {
     const at = this.#wholeCharactersEnd(start + 1);
     if (json[at] !== QUOTE) return uncheckedClosingQuote(json, at);
     const holdsObject = json[start + 1] === OPEN_OBJECT;
-    const least = holdsObject && spans.length < MAX_SHORT_SPANS ? MIN_ARGUMENT_BYTES : MIN_RAW_BYTES;
-    if (at - start > least && this.#colonBefore(start) >= 0) {
+    const isWorthIt =
+      at - start > MIN_RAW_BYTES ||
+      (spans.length < MAX_SHORT_SPANS &&
+        at - start > MIN_COSTLY_BYTES &&
+        (holdsObject || this.#edits.length > 0 || !this.#isAscii(start, at)));
+    if (isWorthIt && this.#colonBefore(start) >= 0) {
       const editRoom = holdsObject ? SPARE_ARGUMENT_EDITS + (((at - start) / BYTES_PER_ARGUMENT_EDIT) | 0) : 0;
       spans.push(spanOf(start - from, at + 1 - from, this.#edits.take(), editRoom));
     }
@@ -169,6 +185,13 @@ class Scanner {
       if (from === at) return at;
       this.#edits.decode(at, from);
     }
+  }
+
+  /** A native call would need a view, which costs more than a short string's loop. */
+  #isAscii(start: number, end: number): boolean {
+    let bits = 0;
+    for (let at = start; at < end; at++) bits |= this.json[at] as number;
+    return bits < 0x80;
   }
 
   #colonBefore(value: number): number {

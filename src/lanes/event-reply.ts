@@ -2,6 +2,7 @@ import { connectionError, cutShort } from "../aws/errors.ts";
 import type { BatchSink, ReplyEvent, ReplyStream } from "../conversation/events.ts";
 import type { ReplyRules, RuledSink } from "../conversation/reply-rules/rules.ts";
 import { withRules } from "../conversation/reply-rules/rules.ts";
+import { asBuffer } from "../core/chunks.ts";
 import type { GatewayError } from "../core/errors.ts";
 import { asGatewayError } from "../core/errors.ts";
 import type { Usage } from "../core/usage.ts";
@@ -96,7 +97,7 @@ class EventReply implements ReplyStream {
   #take(chunk: Uint8Array | undefined): void {
     if (this.#isUpstreamDone) return;
     try {
-      if (chunk) this.#reader.push(Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length));
+      if (chunk) this.#reader.push(asBuffer(chunk));
       else this.#reader.end();
       if (this.#isUpstreamDone) return;
       if (!chunk) this.#breakOff(cutShort());

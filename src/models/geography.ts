@@ -58,14 +58,18 @@ export function isEverywhere(file: RegionsFile, prefix: string): boolean {
   return file.geography?.some((one) => one.prefix === prefix && one.only_when_asked) === true;
 }
 
-/** Whether a model of tasks.toml stays near home, since neither its name, its caller nor the operator's files say otherwise. */
-export function isHomeBound(model: Model, { tasks }: ConfigFiles): boolean {
-  const known = taskOf(tasks, model);
-  const { geography, region, places, residency, confinedTo, callId } = model;
-  if (!known || known.leaves_home) return false;
-  // An alias that names only accounts says nothing about regions.
-  if (places?.every(({ regions }) => regions)) return false;
-  return !(geography ?? region ?? residency ?? confinedTo ?? regionOfArn(callId));
+/** Whether its id, its caller or the operator's files say where it may go. Any other stays in the home geography. */
+export function saysWhere(model: Model, { tasks }: ConfigFiles): boolean {
+  const { geography, region, residency, confinedTo, callId } = model;
+  return Boolean(
+    geography ?? region ?? residency ?? confinedTo ?? regionOfArn(callId) ?? taskOf(tasks, model)?.leaves_home,
+  );
+}
+
+/** Whether a model of tasks.toml stays near home. An alias that names only accounts says nothing about regions. */
+export function isHomeBound(model: Model, files: ConfigFiles): boolean {
+  if (!taskOf(files.tasks, model) || model.places?.every(({ regions }) => regions)) return false;
+  return !saysWhere(model, files);
 }
 
 export function awayFromHome(home: string): string {

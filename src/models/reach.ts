@@ -2,11 +2,10 @@ import type { Config } from "../config/config.ts";
 import { type Account, accountsOf } from "../config/files/capacity.ts";
 import { unsupported } from "../core/errors.ts";
 import type { Target } from "../core/exchange.ts";
-import { eligibleRegions, isNearHome } from "./geography.ts";
+import { eligibleRegions, isNearHome, saysWhere } from "./geography.ts";
 import { hasIdLike, type Model, type Place } from "./model.ts";
 import { isInside, noRegionInside } from "./residency.ts";
-import { accountOfArn, isApplicationProfile, regionOfArn } from "./spellings.ts";
-import { taskOf } from "./tasks.ts";
+import { accountOfArn, isApplicationProfile } from "./spellings.ts";
 
 export interface WeightedTarget extends Target {
   /** Set if an alias gives one. Otherwise the account's applies. */
@@ -26,7 +25,7 @@ export function targetsOf(model: Model, isOnMantle: boolean, config: Config): We
     }
   });
   const inside = residency ? eligible.filter(({ region }) => isInside(config, region, residency)) : eligible;
-  const isNear = ({ region }: Target): boolean => saysWhere(model, config) || isNearHome(region, config);
+  const isNear = ({ region }: Target): boolean => saysWhere(model, config.files) || isNearHome(region, config);
   // An alias's accounts, or mantle's few regions for a model, may all lie elsewhere. The operator has then chosen that.
   const nearest = (some: Target[]): Target[] => (some.some(isNear) ? some.filter(isNear) : some);
   const isScarce = isOnMantle && model.params.available_regions;
@@ -45,14 +44,6 @@ export function targetsOf(model: Model, isOnMantle: boolean, config: Config): We
         "A route, or an alias with regions, can send it elsewhere",
     );
   throw refusal ?? unsupported("model", "is not among the models of any account in the gateway's capacity.toml");
-}
-
-/** Whether its id, its caller or the operator's files say where it may go. Any other stays in the home geography. */
-function saysWhere(model: Model, { files }: Config): boolean {
-  const { geography, region, residency, confinedTo, callId } = model;
-  return Boolean(
-    geography ?? region ?? residency ?? confinedTo ?? regionOfArn(callId) ?? taskOf(files.tasks, model)?.leaves_home,
-  );
 }
 
 /** The regions of those targets, on the runtime and on mantle if that serves the model. Empty if there is none. */

@@ -4,7 +4,7 @@ import type { Web } from "../../conversation/web.ts";
 import { badRequest, unsupported } from "../../core/errors.ts";
 import type { JsonObject } from "../../json/json.ts";
 import { decodeBedrockFields, markCache } from "../shared/bedrock-fields.ts";
-import { betasIn } from "../shared/schema-parts.ts";
+import { betasIn, topKOf } from "../shared/schema-parts.ts";
 import { customToolSpec } from "../shared/tool-input.ts";
 import { decodeMessages } from "./decode-messages.ts";
 import type { ChatRequest, ChatTool } from "./schema.ts";
@@ -27,8 +27,7 @@ export function decodeChat(body: ChatRequest): Conversation {
     maxTokens: body.max_completion_tokens ?? body.max_tokens ?? undefined,
     temperature: body.temperature ?? undefined,
     topP: body.top_p ?? undefined,
-    // Other servers use 0 and -1 for "off".
-    topK: body.top_k && body.top_k > 0 ? body.top_k : undefined,
+    topK: topKOf(body),
     stop: typeof body.stop === "string" ? [body.stop] : (body.stop ?? undefined),
     reasoning: effort ? { effort } : undefined,
     jsonOutput: decodeResponseFormat(body.response_format),

@@ -15,7 +15,7 @@ import { isText } from "../../json/raw-text.ts";
 import type { AnthropicBlock } from "../shared/anthropic-blocks.ts";
 import { decodeCheckedBlock, toolAvailable } from "../shared/anthropic-blocks.ts";
 import { decodeBedrockFields } from "../shared/bedrock-fields.ts";
-import { betasIn, MAX_TOOLS } from "../shared/schema-parts.ts";
+import { betasIn, MAX_TOOLS, topKOf } from "../shared/schema-parts.ts";
 import type { AnthropicTool, Content, MessagesRequest } from "./schema.ts";
 import { ToolSchema } from "./schema.ts";
 import { isSearchBlock, withoutWebParts } from "./search-blocks.ts";
@@ -54,7 +54,7 @@ export function decodeMessagesRequest(body: MessagesRequest, headers: Headers): 
     maxTokens: body.max_tokens === 0 ? 1 : (body.max_tokens ?? undefined),
     temperature: body.temperature ?? undefined,
     topP: body.top_p ?? undefined,
-    topK: body.top_k && body.top_k > 0 ? body.top_k : undefined,
+    topK: topKOf(body),
     stop: body.stop_sequences ?? undefined,
     reasoning: reasoningFromThinking(body.thinking, effort),
     outputEffort: effortOf(effort),
@@ -174,7 +174,9 @@ function namedTools(messages: Message[], choice: ToolChoice | undefined): Set<un
 
 /** A `cache_control` at the top of a request leaves the places to the server. */
 function automaticCaching({ cache_control: control }: MessagesRequest): CachingRequest | undefined {
-  return control ? { system: true, messages: true, ttl: control.ttl === "1h" ? "1h" : undefined } : undefined;
+  if (!control) return undefined;
+  const marker = markerOf(control);
+  return { system: true, messages: true, ttl: marker === "auto" ? undefined : marker };
 }
 
 function decodeToolChoice(choice: MessagesRequest["tool_choice"]): ToolChoice | undefined {

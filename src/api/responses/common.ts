@@ -4,8 +4,6 @@ import type { RouteContext } from "../../http/route.ts";
 import type { Services } from "../shared/services.ts";
 import { Archive } from "./archive.ts";
 
-export { wholeNumberIn } from "../shared/query.ts";
-
 /** Of the routes under /responses. */
 export const COMMON = { api: "responses", dialect: openAiError };
 

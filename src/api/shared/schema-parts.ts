@@ -94,3 +94,8 @@ export function betasIn(given: string | string[] | null | undefined, param: stri
   const betas = typeof given === "string" ? checked(BetaList, given.split(",", MAX_BETAS + 1), param) : given;
   return betas.map((beta) => beta.trim());
 }
+
+/** Other servers use 0 and -1 for "off". */
+export function topKOf({ top_k }: { top_k?: number | null }): number | undefined {
+  return top_k && top_k > 0 ? top_k : undefined;
+}

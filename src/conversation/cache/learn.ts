@@ -33,9 +33,9 @@ export function learn(sighting: Sighting, written: Written, outcome: Outcome): v
   const kind = head > 1 ? narrowed(ofTools, head) : ofTools;
   new Account(sighting, kind, outcome.usage).count(outcome.quotaId);
 
+  memory.keepTurn(turnOf(sighting, kind, written, outcome), anchorsOf(sighting), outcome.conversation);
   // After a change of model or tools, the client may go back to the request before.
   if (continued && common > 0) memory.drop(continued);
-  memory.keepTurn(turnOf(sighting, kind, written, outcome), anchorsOf(sighting), outcome.conversation);
 }
 
 /** The hashes by which a later prompt finds this one: where it is likely to part from it, and its landmarks. */

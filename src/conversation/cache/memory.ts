@@ -12,6 +12,10 @@ const KEY_BYTES = 1200 + KIND_BYTES;
 interface Holding {
   index: Map<number, object>;
   anchors: number[];
+  /** How many of them no later thing has taken over. */
+  reached: number;
+  /** Counted in things held. */
+  since: number;
   /** Under this, a turn is its conversation's home too. */
   conversation: number | undefined;
   bytes: number;
@@ -27,13 +31,17 @@ export class KeyMemory {
   readonly homes = new Map<number, Home>();
   bytes = KEY_BYTES;
   readonly #held = new Map<object, Holding>();
+  #holds = 0;
 
   constructor(private readonly onChange: (memory: KeyMemory, bytes: number) => void) {}
 
   /** The kind of a prefix, which is made if it is new. */
   openKind(prefix: number, wider: Kind): Kind {
     const kind = this.kinds.get(prefix) ?? new Kind(wider);
-    this.#hold(kind, this.kinds, [prefix], KIND_BYTES);
+    // A map keeps a trace of each deleted entry, so moving a busy kind to the end on every call would slow its lookups.
+    const since = this.#held.get(kind)?.since;
+    if (since === undefined || this.#holds - since > this.#held.size >> 3)
+      this.#hold(kind, this.kinds, [prefix], KIND_BYTES);
     return kind;
   }
 
@@ -69,9 +77,20 @@ export class KeyMemory {
   #hold(thing: object, index: Holding["index"], anchors: number[], ownBytes: number, conversation?: number): void {
     this.drop(thing);
     const bytes = ownBytes + anchors.length * ANCHOR_BYTES;
-    this.#held.set(thing, { index, anchors, conversation, bytes });
-    for (const anchor of anchors) index.set(anchor, thing);
+    this.#held.set(thing, { index, anchors, reached: anchors.length, since: this.#holds++, conversation, bytes });
+    for (const anchor of anchors) {
+      const earlier = index.get(anchor);
+      index.set(anchor, thing);
+      if (earlier) this.#loseAnchor(earlier);
+    }
     this.#grow(bytes);
+  }
+
+  /** What nothing leads to any more, such as a request that was sent again, takes no room. */
+  #loseAnchor(thing: object): void {
+    const holding = this.#held.get(thing);
+    if (!holding || --holding.reached > 0) return;
+    if (holding.conversation === undefined || this.homes.get(holding.conversation) !== thing) this.drop(thing);
   }
 
   #grow(bytes: number): void {

@@ -47,11 +47,10 @@ export function planCache(
     memory && !(isBelowFloor && prompt.messages.length === 1)
       ? new Sighting(memory, outlineOf(prompt, setting))
       : undefined;
-  const { cache_min_tokens: floor = DEFAULT_FLOOR, max_cache_tokens } = model.params;
-  const takesPoints = model.params.cache_min_tokens !== undefined || max_cache_tokens !== undefined;
-  if (!takesPoints || model.capabilities.has("no_cache_points")) {
+  const { cache_min_tokens: floor = DEFAULT_FLOOR } = model.params;
+  if (!takesPoints(model)) {
     const price = priceOf(config.files.prices, model);
-    const cachesItself = price ? !takesPoints && price[0].cacheRead < price[0].input : false;
+    const cachesItself = price ? !hasPointCache(model) && price[0].cacheRead < price[0].input : false;
     if (!cachesItself) return NO_POINTS;
     const isBelowFloor = !floorOf(prompt, floor);
     const sighting = sight(isBelowFloor);
@@ -85,4 +84,12 @@ function pricesFor({ capabilities }: Model, price: Price | undefined): CachePric
 
 function dropsTools({ tools }: Prompt, { messages }: Conversation): boolean {
   return tools.length === 0 && messages.some(({ content }) => content.some((block) => block.toolUse));
+}
+
+function hasPointCache({ params }: Model): boolean {
+  return (params.cache_min_tokens ?? params.max_cache_tokens) !== undefined;
+}
+
+export function takesPoints(model: Model): boolean {
+  return hasPointCache(model) && !model.capabilities.has("no_cache_points");
 }

@@ -4,6 +4,7 @@ import type { JsonObject } from "../../json/json.ts";
 import { isObject } from "../../json/json.ts";
 import { lowerCap, type Model } from "../../models/model.ts";
 import type { Conversation, Message, ReasoningRequest } from "../conversation.ts";
+import { lastSpokenAt } from "../conversation.ts";
 
 /** Anthropic's `thinking` object. */
 export interface Thinking {
@@ -210,9 +211,7 @@ export function askedReasoning(conversation: Conversation, repaired: Message[], 
 
 /** Budget thinking is refused while a tool loop is open whose assistant turn does not begin with its reasoning. */
 function hasLostThinking(messages: Message[]): boolean {
-  const opened = messages.findLastIndex(
-    ({ role, content }) => role === "user" && !content.some((block) => block.toolResult),
-  );
+  const opened = lastSpokenAt(messages);
   const loop = messages.slice(opened + 1);
   if (!loop.some(({ role }) => role === "user")) return false;
   const replies = loop.filter(({ role }) => role === "assistant");

@@ -46,7 +46,9 @@ export class BlockRepair {
   }
 
   /** A cache point cannot stand inside a result, so a marker on one of its parts moves to the whole. */
-  #result({ cache, original }: Block, result: ToolResult): Block {
+  #result(block: Block, result: ToolResult): Block {
+    if (result.content.every(isBareText)) return block;
+    const { cache, original } = block;
     const marker = cache ?? result.content.findLast((part) => part.cache)?.cache;
     const parts = marker ? result.content.map(({ cache, ...part }) => part) : result.content;
     return { toolResult: { ...result, content: this.append(parts, []) }, cache: marker, original };
@@ -61,6 +63,11 @@ export class BlockRepair {
     if (!reasoningContent) return this.#dropped("dropped reasoning that the model would not take back");
     return reasoningContent === given ? block : { reasoningContent };
   }
+}
+
+/** Text that no repair would change, as nearly all of a tool's output is. */
+function isBareText({ text, cache, original }: Block): boolean {
+  return text !== undefined && !cache && !original && !isBlank(text);
 }
 
 /** Reasoning in the form in which the model takes it back, if it does. A signature is good only where it was made. */

@@ -1,6 +1,6 @@
 import { unsupported } from "../../core/errors.ts";
 import { type LongText, mayHold } from "../../json/raw-text.ts";
-import type { Block, Conversation, Message, Tool } from "../conversation.ts";
+import { type Block, type Conversation, lastSpokenAt, type Message, type Tool } from "../conversation.ts";
 import { newestContent } from "../media/attachments.ts";
 import type { MediaTally } from "../tokens.ts";
 import { BlockRepair } from "./blocks.ts";
@@ -73,8 +73,7 @@ export function repair(conversation: Conversation, context: RepairContext): Repa
 
 /** People change the model between their turns, so the reasoning of the running tool loop is likely to be its own. */
 function earlierReasoning(messages: Message[]): RepairContext["earlierReasoning"] {
-  const spoke = messages.findLastIndex(({ role, content }) => role === "user" && !content[0]?.toolResult);
-  const earlier = messages.slice(0, spoke + 1).flatMap(({ content }) => content);
+  const earlier = messages.slice(0, lastSpokenAt(messages) + 1).flatMap(({ content }) => content);
   return new Set(earlier.map((block) => block.reasoningContent));
 }
 

@@ -111,7 +111,8 @@ export class ToolTurns {
       else this.#tellAsText(block, given, rest);
     }
     for (const { calls, answered } of this.#open.values()) {
-      for (const { id } of calls.slice(answered)) {
+      for (let at = answered; at < calls.length; at++) {
+        const { id } = calls[at] as OpenCall;
         noteVital(this.context, "answered a tool call that had no result");
         const missing: ToolResult = { toolUseId: id, content: [NO_RESULT], status: "error" };
         results.push({ toolResult: fitResult(id, missing, rest, this.context) });

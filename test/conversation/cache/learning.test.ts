@@ -125,3 +125,25 @@ test("the memory is bounded, and a key that floods it loses only its own", () =>
   for (let at = 0; at < 5000; at++) keep(`key ${at}`, at);
   expect(memory.bytes).toBeLessThanOrEqual(100_000);
 });
+
+test("a request that is sent again takes no more room, unless its conversation's home is known only by it", () => {
+  const memory = new Memory();
+  const keep = (conversation) =>
+    memory.of("key").keepTurn({ print: { chain: new Int32Array(4) } }, [1, 2], conversation);
+  keep(7);
+  keep();
+  const { bytes } = memory;
+  for (let again = 0; again < 100; again++) keep();
+  expect([memory.bytes, memory.of("key").homes.has(7)]).toEqual([bytes, true]);
+});
+
+test("a lifetime at the top of a Messages request is obeyed as a marker's is", async () => {
+  await using stack = await startStack({ env: { PROMPT_CACHE_TTL: "1h" } });
+  const seen = [];
+  for (const [at, ttl] of [undefined, "5m", "1h"].entries()) {
+    const request = { model: SONNET, max_tokens: 9, messages: [user([document(at)])] };
+    await (await stack.post("/v1/messages", { ...request, cache_control: { type: "ephemeral", ttl } })).text();
+    seen.push(stack.sim.last.raw.includes('"1h"'));
+  }
+  expect(seen).toEqual([true, false, true]);
+});

@@ -1,7 +1,8 @@
 import { clock } from "../../../core/clock.ts";
 import { badRequest, GatewayError } from "../../../core/errors.ts";
 import type { RouteContext } from "../../../http/route.ts";
-import { notStored, wholeNumberIn } from "../common.ts";
+import { wholeNumberIn } from "../../shared/query.ts";
+import { notStored } from "../common.ts";
 import { errorFields } from "../encode-stream.ts";
 import { eventOpening } from "../item-events.ts";
 import { TICK_MS } from "./job.ts";

@@ -1,3 +1,4 @@
+import { takesPoints } from "../../../conversation/cache/plan.ts";
 import { DEFAULT_FLOOR } from "../../../conversation/cache/points.ts";
 import type { BedrockUsage, Usage } from "../../../core/usage.ts";
 import { type Check, type Form, no, ok, PROMPT, type Probe, type Subject, unsure } from "../check.ts";
@@ -20,9 +21,7 @@ const floorOf = ({ model }: Subject): number => model.params.cache_min_tokens ??
 const belowFloor = (subject: Subject): number => Math.ceil(floorOf(subject) * 0.6);
 
 function getsPoints(subject: Subject): boolean {
-  const { params, capabilities } = subject.model;
-  const hasFloor = (params.cache_min_tokens ?? params.max_cache_tokens) !== undefined;
-  return hasFloor && !capabilities.has("no_cache_points") && !isOnMantle(subject);
+  return takesPoints(subject.model) && !isOnMantle(subject);
 }
 
 const promptOf = (tokens: number): number => PROMPT + tokens * FILLER_BYTES_PER_TOKEN;
