@@ -1,5 +1,5 @@
+import { LAUNCH_VARIABLES } from "../../src/cli/serve.ts";
 import { installPortkey } from "./portkey.ts";
-import { MANY_FETCHES } from "./targets.ts";
 import { LOOPBACK_ONLY } from "./third-party.ts";
 import { procField } from "./usage.ts";
 
@@ -29,6 +29,6 @@ export async function relaunch(withPortkey: boolean): Promise<void> {
     ...(withPortkey ? LOOPBACK_ONLY : []),
     ...process.argv,
   ];
-  const env = { ...process.env, ...MANY_FETCHES, NO_PROXY: "127.0.0.1", BENCH_SERVER_CORE: serverCore ?? "" };
+  const env = { ...process.env, ...LAUNCH_VARIABLES, NO_PROXY: "127.0.0.1", BENCH_SERVER_CORE: serverCore ?? "" };
   process.execve?.("/usr/bin/env", command, env);
 }

@@ -1,10 +1,10 @@
 import { join } from "node:path";
+import { LAUNCH_VARIABLES } from "../../src/cli/serve.ts";
 import { type Server, startServer } from "./process.ts";
 
 export const ROOT = join(import.meta.dir, "../..");
 export const RESULTS = join(ROOT, "bench/results");
 export const BINARY = join(ROOT, "dist/bedrock-gateway");
-export const MANY_FETCHES = { BUN_CONFIG_MAX_HTTP_REQUESTS: "65535" };
 const API_KEY = "bench-key";
 
 /** Something to send load to. */
@@ -42,7 +42,7 @@ export async function startGateway(
 
 export async function startRelay(upstreamUrl: string, env: Record<string, string> = {}): Promise<OwnTarget> {
   const command = [process.execPath, join(import.meta.dir, "relay.ts")];
-  const server = await startServer(() => command, { UPSTREAM_URL: upstreamUrl, ...MANY_FETCHES, ...env });
+  const server = await startServer(() => command, { UPSTREAM_URL: upstreamUrl, ...LAUNCH_VARIABLES, ...env });
   return { ...server, name: "relay", headers: headersFor(API_KEY), verbatim: true };
 }
 

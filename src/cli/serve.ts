@@ -3,7 +3,7 @@ import type { Gateway } from "../gateway.ts";
 import { WORKER_VARIABLE } from "../workers/protocol.ts";
 
 /** What Bun reads only at launch. The operator's own values win. */
-const LAUNCH_VARIABLES = {
+export const LAUNCH_VARIABLES = {
   // Bun silently queues the 257th open `fetch`.
   BUN_CONFIG_MAX_HTTP_REQUESTS: "65535",
   // Freed memory goes back to the system after these milliseconds. After the usual 100, a busy gateway gives back much

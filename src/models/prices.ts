@@ -1,4 +1,4 @@
-import { calcPrice, findProvider, type ModelPrice } from "@pydantic/genai-prices";
+import type { ModelPrice } from "@pydantic/genai-prices";
 import { LRUCache } from "lru-cache";
 import type { Config, ConfigFiles } from "../config/config.ts";
 import { type ListedRates, pricesTokens } from "../config/files/prices.ts";
@@ -27,6 +27,9 @@ export interface Rates {
 
 /** From the shortest prompts up. */
 export type Price = [Rates, ...Rates[]];
+
+/** It holds every provider's prices, so it loads only for a model that prices.toml lacks. */
+const library = (): typeof import("@pydantic/genai-prices") => require("@pydantic/genai-prices");
 
 const GLOBAL = "global.";
 const memos = new WeakMap<PricesFile, LRUCache<string, { matchId: string; price: Price | undefined }>>();
@@ -140,7 +143,9 @@ function pricesInFamily(entries: Entry[], family: string, geography: string): Pr
   const listed = entries
     .map(({ model }) => model.toLowerCase())
     .map((id) => (id.startsWith(geography) ? id.slice(geography.length) : id));
-  const inLibrary = (findProvider({ providerId: "aws" })?.models ?? []).map(({ id }) => withoutLibraryRoute(id));
+  const inLibrary = (library().findProvider({ providerId: "aws" })?.models ?? []).map(({ id }) =>
+    withoutLibraryRoute(id),
+  );
   return [...new Set([...listed, ...inLibrary])]
     .filter((id) => id.startsWith(family))
     .map((matchId) => tokenPrice(entries, { callId: geography + matchId, matchId, geography }))
@@ -189,7 +194,7 @@ function withoutLibraryRoute(id: string): string {
 function libraryPrice({ matchId, geography }: ModelIds): Price | undefined {
   // It knows a regional price under some prefixes only.
   for (const id of geography === GLOBAL ? [GLOBAL + matchId, matchId] : [matchId, `us.${matchId}`]) {
-    const found = calcPrice({}, id, { providerId: "aws" });
+    const found = library().calcPrice({}, id, { providerId: "aws" });
     if (found && stem(withoutLibraryRoute(found.model.id)) === stem(matchId)) return fromLibrary(found.model_price);
   }
   return undefined;

@@ -1,5 +1,3 @@
-import { lookup } from "node:dns/promises";
-import ipaddr from "ipaddr.js";
 import type { Settings } from "../../config/settings.ts";
 import { GatewayError } from "../../core/errors.ts";
 import type { Exchange } from "../../core/exchange.ts";
@@ -20,11 +18,17 @@ export interface Network {
   mayConnect(address: string): boolean;
 }
 
+/** Like the resolver below, it loads late, since most gateways never fetch a link. */
+const ipLibrary = (): typeof import("ipaddr.js") => require("ipaddr.js");
+
 /** Public addresses only. `process` unwraps an IPv4 address written as IPv6; other tunnels have ranges of their own. */
 export const PUBLIC_NETWORK: Network = {
-  resolve: async (hostname) =>
-    (await lookup(hostname, { all: true, order: "ipv4first" })).map(({ address }) => address),
+  async resolve(hostname: string): Promise<string[]> {
+    const { lookup } = await import("node:dns/promises");
+    return (await lookup(hostname, { all: true, order: "ipv4first" })).map(({ address }) => address);
+  },
   mayConnect(address: string): boolean {
+    const ipaddr = ipLibrary();
     const parsed = ipaddr.process(address);
     return parsed.range() === "unicast" && (parsed.kind() === "ipv4" || parsed.match(ipaddr.parseCIDR("2000::/3")));
   },
@@ -109,7 +113,7 @@ export class Downloads {
     if (url.protocol !== "http:" && url.protocol !== "https:")
       throw new DeadLink("a linked file must be on http or https");
     const hostname = url.hostname.replace(/^\[|\]$/g, "");
-    const isLiteral = ipaddr.isValid(hostname);
+    const isLiteral = ipLibrary().isValid(hostname);
     const addresses = isLiteral ? [hostname] : await this.network.resolve(hostname).catch(() => []);
     const [address] = addresses;
     // One message for both, so that a client cannot probe for internal names.

@@ -1,5 +1,4 @@
 import { isUtf8 } from "node:buffer";
-import { setImmediate as nextTurn } from "node:timers/promises";
 
 /** The encodings that people save text in: the detector's name for each, and `TextDecoder`'s. */
 const ENCODINGS: Record<string, string> = {
@@ -51,7 +50,7 @@ function declaredIn(mediaType: string): TextDecoder | undefined {
 async function detectedIn(file: Buffer): Promise<TextDecoder | undefined> {
   const { chardet } = await import("jschardet");
   // Detection takes milliseconds, and a request may hold thousands of files.
-  await nextTurn();
+  await new Promise(setImmediate);
   // Plain ASCII tells no encodings apart, so the sample starts near its end, at an even place for UTF-16's sake.
   const from = Math.max(0, file.findIndex((byte) => byte === 0 || byte > 127) - LEAD_BYTES) & ~1;
   const options = { includeEncodings: Object.keys(ENCODINGS), compatNames: false, maxBytes: SAMPLE_BYTES };

@@ -4,7 +4,6 @@ import type { JsonObject } from "../../json/json.ts";
 import { isObject, tryParse } from "../../json/json.ts";
 import { type BlockStart, endingOf, type Finish, type ReplyEvent, type ReplySink, TextCollector } from "../events.ts";
 import type { JsonTool } from "../policy/structured-output.ts";
-import { fitsSchema } from "./schema-check.ts";
 
 /** What becomes of a block: the JSON as it streams, the JSON once it is unwrapped, text to withhold, or neither. */
 type Role = "answer" | "wrapped" | "prose" | "repeat" | "other";
@@ -87,4 +86,9 @@ export class JsonOutputFilter {
 
 function unfenced(text: string): string {
   return text.trim().replace(/^```(?:json)?|```$/g, "");
+}
+
+/** The validator loads with the first reply that has a schema. */
+function fitsSchema(answer: unknown, schema: JsonObject): boolean {
+  return (require("./schema-check.ts") as typeof import("./schema-check.ts")).fitsSchema(answer, schema);
 }
