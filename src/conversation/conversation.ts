@@ -3,7 +3,7 @@ import type { Effort } from "../config/efforts.ts";
 import type { JsonObject } from "../json/json.ts";
 import type { RawArguments } from "../json/raw-arguments.ts";
 import type { RawSchema } from "../json/raw-schema.ts";
-import type { LongText } from "../json/raw-text.ts";
+import { headOf, type LongText } from "../json/raw-text.ts";
 import type { Web } from "./web.ts";
 
 /**
@@ -182,7 +182,7 @@ export interface ToolResult {
 }
 
 export interface ReasoningContent {
-  reasoningText?: { text: string; signature?: string };
+  reasoningText?: { text: LongText; signature?: LongText };
   redactedContent?: string;
 }
 
@@ -194,8 +194,9 @@ export function encryptedSignature(id: string | null | undefined, encrypted: str
 }
 
 /** Undefined for a signature of any other kind. */
-export function encryptedIn(signature: string | undefined): { id?: string; encrypted: string } | undefined {
-  if (!signature?.startsWith(ENCRYPTED_MARK)) return undefined;
+export function encryptedIn(given: LongText | undefined): { id?: string; encrypted: string } | undefined {
+  if (given === undefined || headOf(given, ENCRYPTED_MARK.length) !== ENCRYPTED_MARK) return undefined;
+  const signature = String(given);
   const idEnd = signature.indexOf(":", ENCRYPTED_MARK.length);
   return { id: signature.slice(ENCRYPTED_MARK.length, idEnd) || undefined, encrypted: signature.slice(idEnd + 1) };
 }

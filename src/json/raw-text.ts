@@ -70,7 +70,8 @@ export function mayHold(text: LongText, word: string): boolean {
 
 /** The start of a text, for a quick look. That of a RawText keeps its escapes, and may end in half a character. */
 export function headOf(text: LongText, length: number): string {
-  return typeof text === "string" ? text.slice(0, length) : text.bytes.toString("utf8", 0, length);
+  if (typeof text === "string") return text.slice(0, length);
+  return text.source.toString("utf8", text.start, Math.min(text.start + length, text.end));
 }
 
 /** What stands before and after the first `mark`, which must be no part of any escape in JSON. */

@@ -39,8 +39,8 @@ export const BlockSchema = Type.Object({
   tool: maybe(Type.Object({ name: maybe(Label), definition: Anything })),
   content: Anything,
   is_error: Flag,
-  thinking: maybe(Text),
-  signature: maybe(Text),
+  thinking: maybe(LongText),
+  signature: maybe(LongText),
   data: maybe(Text),
   cache_control: CacheControl,
 });

@@ -64,7 +64,16 @@ export const StopSequences = Type.Array(StopSequence, { maxItems: 64 });
 export const Stop = maybe(Type.Union([StopSequence, StopSequences]));
 
 /** A turn, an item or a block. Each API nests them in its own way, under the same few keys. */
-const CONTENT = new TextPlaces("content", "output", "text", "image_url", "file_data", "arguments");
+const CONTENT = new TextPlaces(
+  "content",
+  "output",
+  "text",
+  "image_url",
+  "file_data",
+  "arguments",
+  "thinking",
+  "signature",
+);
 CONTENT.with("content", CONTENT)
   .with("output", CONTENT)
   .with("tool_calls", new TextPlaces().with("function", new TextPlaces("arguments")))

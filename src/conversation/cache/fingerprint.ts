@@ -83,8 +83,10 @@ class Hasher extends Checksums {
     }
     if (reasoningContent) {
       const { reasoningText, redactedContent = "" } = reasoningContent;
-      this.bytes += reasoningText?.text.length ?? 0;
-      return Bun.hash.crc32(reasoningText?.signature || reasoningText?.text || redactedContent);
+      if (!reasoningText) return Bun.hash.crc32(redactedContent);
+      const shown = this.text(reasoningText.text);
+      // A signature is no part of the prompt's size.
+      return reasoningText.signature ? new Checksums().text(reasoningText.signature) : shown;
     }
     const source = mediaOf(block)?.source;
     if (source?.text) return ~this.text(source.text);
