@@ -41,7 +41,7 @@ export function profileRoutes({ config, catalog, resolver }: Services): Route[] 
 
   async function list({ exchange, respond }: RouteContext): Promise<Response> {
     const query = new URL(exchange.request.url).searchParams;
-    const type = query.get("type") ?? "SYSTEM_DEFINED";
+    const type = query.get("type") || "SYSTEM_DEFINED";
     const limit = wholeNumberIn(query, "maxResults", 1) ?? 1000;
     const after = query.get("nextToken") ?? "";
     if (!TYPES.includes(type)) throw badRequest("type", `expected ${TYPES.join(" or ")}`);

@@ -111,7 +111,7 @@ export function filesRoutes(services: Services): Route[] {
 function isWanted({ id, value: { details } }: StoredFile, query: URLSearchParams): boolean {
   const ids = [...query.getAll("ids"), ...query.getAll("ids[]")];
   if (!details || (ids.length > 0 && !ids.includes(id))) return false;
-  return (query.get("purpose") ?? details.purpose) === details.purpose;
+  return (query.get("purpose") || details.purpose) === details.purpose;
 }
 
 function shown({ id, expiresAt, value }: StoredFile, { request }: Exchange): { id: string; [field: string]: unknown } {

@@ -163,6 +163,7 @@ test.each([
 test("with no key, only the listing of profiles answers, and it is empty", async () => {
   const get = (path, headers) => fetch(`${stack.url}/bedrock/inference-profiles${path}`, { headers });
   expect(await (await get("?type=SYSTEM_DEFINED")).json()).toEqual({ inferenceProfileSummaries: [] });
+  expect((await get("?type=")).status).toBe(200);
   const refused = [await get(`/${SONNET}`), await get("", { authorization: "Bearer wrong" })];
   expect(refused.map(({ status }) => status)).toEqual([403, 403]);
 });

@@ -58,6 +58,7 @@ describe("with one key", () => {
     expect(await names(stack.anthropic.beta.files.list({ ids: [made[1].id, made[3].id] }))).toBe("db");
     expect(await names(stack.openai.files.list({ limit: 2, order: "asc" }))).toBe("abcde");
     expect(await names(stack.openai.files.list({ purpose: "batch" }))).toBe("");
+    expect(await names(stack.openai.files.list({ purpose: "" }))).toBe("edcba");
     expect(await files.retrieveMetadata(made[2].id)).toEqual(made[2]);
     expect(await (await files.download(made[2].id)).text()).toBe("c");
     for (const { id } of made) expect(await files.delete(id)).toEqual({ id, type: "file_deleted" });
