@@ -9,6 +9,8 @@ import { loadConfig, reloadConfig } from "./config/config.ts";
 import type { Environment } from "./config/read-settings.ts";
 import { keyProblem } from "./config/start-checks.ts";
 import { Downloads, type Network } from "./conversation/media/downloads.ts";
+import { dropChunkPool } from "./core/chunks.ts";
+import { clock } from "./core/clock.ts";
 import { ConfigError } from "./core/errors.ts";
 import type { ExchangeObserver } from "./core/exchange.ts";
 import { Log, type LogOutput } from "./core/log.ts";
@@ -22,6 +24,7 @@ import { drain, listen } from "./http/listener.ts";
 import { Load } from "./http/load.ts";
 import { openApi } from "./http/openapi.ts";
 import { clientApi, type Route } from "./http/route.ts";
+import { ByteWriter } from "./json/byte-writer.ts";
 import type { ListedModel } from "./models/listing.ts";
 import { listModels } from "./models/listing.ts";
 import { buildServices } from "./services.ts";
@@ -55,6 +58,14 @@ export interface Gateway {
   reload(): void;
   /** `announce` first keeps serving for SHUTDOWN_DELAY_SECS while readiness fails. */
   stop(options?: { announce?: boolean }): Promise<void>;
+}
+
+const WIPE_EVERY_MS = 1000;
+
+/** No text may stay in the buffers that requests share. Wiping them after each use would slow every request. */
+function wipeSharedBuffers(): void {
+  ByteWriter.wipeScratch();
+  dropChunkPool();
 }
 
 /** Wires the parts together and listens. Throws a ConfigError if the configuration does not allow a start. */
@@ -130,6 +141,7 @@ export async function startGateway({ env, logOutput, network, ...options }: Gate
     throw error;
   }
   const idleCheck = closeIdleWhenCrowded(server, load, descriptors);
+  const wiping = clock.every(WIPE_EVERY_MS, wipeSharedBuffers).unref();
   catalog.start();
   upkeep.start();
   const url = server.url.origin;
@@ -156,6 +168,7 @@ export async function startGateway({ env, logOutput, network, ...options }: Gate
       await batchesStored;
       await services.files.close();
       idleCheck.close();
+      wiping.close();
       catalog.stop();
       transport.close();
       await closeFeatures();

@@ -1,15 +1,17 @@
 import type { JsonObject } from "../json/json.ts";
 import { RawArguments } from "../json/raw-arguments.ts";
 import { RawSchema } from "../json/raw-schema.ts";
-import { RawText } from "../json/raw-text.ts";
+import { escapedBytes, RawText } from "../json/raw-text.ts";
 import type { Block, MediaSource, Tool } from "./conversation.ts";
 import { mediaOf } from "./media/formats.ts";
 
 /** What a picture of ordinary size costs. Other media are taken to cost as much. */
 export const MEDIA_TOKENS = 1600;
 
-/** A text of more bytes is past any floor, so it need not be read. */
+/** A text of more bytes, as JSON, is past any floor, so it need not be read. */
 const SURELY_ENOUGH_BYTES = 65_536;
+/** That of a `\u` escape. */
+const MOST_BYTES_PER_CHAR = 6;
 
 /**
  * Leans high, for deciding on cache points: one just under the floor costs nothing, while a missed one costs the
@@ -20,15 +22,17 @@ function generousTokens(value: unknown): number {
   if (value instanceof RawText && value.length > SURELY_ENOUGH_BYTES) return value.length / 3;
   if (value instanceof RawArguments) return generousTokens(value.toJSON());
   if (value instanceof RawText || value instanceof RawSchema) {
-    const tokens = value.notes?.tokens ?? generousTokens(value.toJSON());
+    const tokens =
+      value.notes?.tokens ?? (value instanceof RawText ? tokensIn(String(value)) : generousTokens(value.toJSON()));
     if (value.notes) value.notes.tokens = tokens;
     return tokens;
   }
-  if (typeof value !== "object" || value === null) {
-    const text = String(value);
-    const bytes = Buffer.byteLength(text);
-    return bytes / 3 + (bytes - text.length) / 4;
+  // It must count as it would unread, or a cut that is made by these counts would move from one turn to the next.
+  if (typeof value === "string" && value.length * MOST_BYTES_PER_CHAR > SURELY_ENOUGH_BYTES) {
+    const bytes = Buffer.byteLength(escapedBytes(value));
+    if (bytes > SURELY_ENOUGH_BYTES) return bytes / 3;
   }
+  if (typeof value !== "object" || value === null) return tokensIn(String(value));
   // Quotes and separators come to about a token for each key and value.
   if (Array.isArray(value)) return value.reduce((sum: number, item) => sum + 1 + generousTokens(item), 0);
   let tokens = 0;
@@ -37,6 +41,11 @@ function generousTokens(value: unknown): number {
     if (item !== undefined) tokens += 2 + generousTokens(key) + generousTokens(item);
   }
   return tokens;
+}
+
+function tokensIn(text: string): number {
+  const bytes = Buffer.byteLength(text);
+  return bytes / 3 + (bytes - text.length) / 4;
 }
 
 export function generousBlockTokens(block: Block & Tool): number {

@@ -16,3 +16,8 @@ export function asBuffer(chunk: Uint8Array): Buffer {
   used += chunk.length;
   return copy;
 }
+
+/** Lets go of the last replies' bytes. Views of them stay good. */
+export function dropChunkPool(): void {
+  if (used > 0) [pool, used] = [new ArrayBuffer(0), 0];
+}

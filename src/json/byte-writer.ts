@@ -51,7 +51,14 @@ export class ByteWriter {
   static scratch(): ByteWriter {
     if (scratch.#buffer.length > 16 * SCRATCH_BYTES) scratch = new ByteWriter(SCRATCH_BYTES);
     scratch.length = 0;
+    isScratchUsed = true;
     return scratch;
+  }
+
+  /** Emptying it leaves the last prompt or reply in its buffer. */
+  static wipeScratch(): void {
+    if (isScratchUsed) ByteWriter.scratch().#buffer.fill(0);
+    isScratchUsed = false;
   }
 
   bytes(bytes: Uint8Array): void {
@@ -121,3 +128,4 @@ export class ByteWriter {
 }
 
 let scratch = new ByteWriter(SCRATCH_BYTES);
+let isScratchUsed = false;

@@ -60,17 +60,20 @@ export class Memo<Key, Value> {
     if (this.#size > this.capacity) this.#makeRoom();
   }
 
-  /** Frees a quarter at once, so that the sorting is rare. Nobody loses more than half. */
+  /** Frees a quarter at once, so that the sorting is rare. All get equal shares, and what one leaves goes to the rest. */
   #makeRoom(): void {
-    for (const [owner, own] of [...this.#owners].sort(([, a], [, b]) => b.size - a.size)) {
-      const kept = own.size / 2;
-      for (const [key, { size }] of [...own.entries].sort(([, a], [, b]) => a.usedAt - b.usedAt)) {
-        if (this.#size <= this.capacity * 0.75) return;
-        if (own.size <= kept) break;
+    let room = this.capacity * 0.75;
+    const owners = [...this.#owners].sort(([, a], [, b]) => a.size - b.size);
+    for (const [at, [owner, own]] of owners.entries()) {
+      const share = room / (owners.length - at);
+      const oldestFirst = own.size > share ? [...own.entries].sort(([, a], [, b]) => a.usedAt - b.usedAt) : [];
+      for (const [key, { size }] of oldestFirst) {
+        if (own.size <= share) break;
         own.entries.delete(key);
         own.size -= size;
         this.#size -= size;
       }
+      room -= own.size;
       if (own.entries.size === 0) this.#owners.delete(owner);
     }
   }

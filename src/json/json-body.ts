@@ -119,10 +119,10 @@ function withWholeCharacters(json: string): Buffer {
   return Buffer.from(json.replace(ESCAPED_SURROGATE, (found) => (found === "\\\\" ? found : "\ufffd")));
 }
 
-/** Where each stand-in begins and ends, with the value that goes there. */
+/** Where each stand-in begins and ends, with the value that goes there. One whose holder is shared stands twice. */
 function gapsIn(json: Buffer, slots: Slot[]): Gap[] {
   const gaps: Gap[] = [];
-  for (let end = 0; gaps.length < slots.length; ) {
+  for (let end = 0; slots.length > 0; ) {
     const start = json.indexOf(MARK_BYTES, end);
     if (start < 0) break;
     let index = 0;

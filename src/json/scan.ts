@@ -37,6 +37,8 @@ export const MIN_RAW_BYTES = 96;
 const MIN_COSTLY_BYTES = 8;
 /** In a stretch. It keeps spans from taking many times the memory of a text that is nothing but such strings. */
 const MAX_SHORT_SPANS = 256;
+/** A stretch whose spans are denser does not end early, or many small stretches would get round that limit. */
+const MIN_BYTES_PER_SPAN = 64;
 export const STRETCH_BYTES = 32 * 1024;
 const MIN_STRETCH_BYTES = 1024;
 
@@ -142,7 +144,9 @@ class Scanner {
       const byte = json[at];
       if (byte === QUOTE) at = this.#string(stretch, from, at);
       else if (byte === COMMA) {
-        if (at - from >= (depth === 1 && json[at - 1] === CLOSE_ARRAY ? MIN_STRETCH_BYTES : STRETCH_BYTES)) break;
+        if (at - from >= STRETCH_BYTES) break;
+        const endsList = depth === 1 && json[at - 1] === CLOSE_ARRAY;
+        if (endsList && at - from >= Math.max(MIN_STRETCH_BYTES, stretch.spans.length * MIN_BYTES_PER_SPAN)) break;
       } else if (byte === OPEN_OBJECT && depth <= MAX_TOOL_DEPTH && this.#opensSchema(at))
         at = this.#schema(stretch, from, at);
       else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) depth++;
@@ -221,8 +225,9 @@ class Scanner {
         isUsual = false;
         at = uncheckedClosingQuote(json, at);
         if (at < 0) return at;
-      } else if (byte <= SPACE) this.#edits.drop(at);
-      else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) deepest = Math.max(deepest, ++depth);
+      } else if (byte <= SPACE) {
+        if (at - start < MAX_SCHEMA_BYTES) this.#edits.drop(at);
+      } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) deepest = Math.max(deepest, ++depth);
       else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && --depth === 0) break;
     }
     if (depth > 0) return -1;

@@ -10,6 +10,7 @@ import { PayloadHasher, STEP_BYTES } from "../../src/aws/payload-hash.ts";
 import { outlineOf } from "../../src/conversation/cache/fingerprint.ts";
 import { planCall } from "../../src/conversation/policy/plan.ts";
 import { parseObject } from "../../src/http/body.ts";
+import { EditList } from "../../src/json/edits.ts";
 import { fingerprintOf, Memo } from "../../src/json/fingerprints.ts";
 import { JsonBody } from "../../src/json/json-body.ts";
 import { RawSchema } from "../../src/json/raw-schema.ts";
@@ -208,6 +209,36 @@ test("a full memo drops the unused entries of whoever holds the most", () => {
   const held = Array.from({ length: 1000 }, (_, at) => flood.get(at)).filter(Boolean);
   expect([quiet.get(0), quiet.get(999), flood.get(0), flood.get(1)]).toEqual(["kept", undefined, "used", undefined]);
   expect(held.length).toBeLessThan(100);
+});
+
+test("a flood takes little from the many who each hold less", () => {
+  const memo = new Memo(1000);
+  const fill = (owner, count) => Array.from({ length: count }, (_, at) => memo.of(owner).set(at, "kept"));
+  const quiet = Array.from({ length: 35 }, (_, at) => `quiet ${at}`);
+  for (const owner of quiet) fill(owner, 20);
+  fill("flood", 10_000);
+  expect(quiet.filter((owner) => !memo.of(owner).get(0))).toEqual([]);
+});
+
+describe("an odd body takes little memory to scan", () => {
+  test("with many short strings in many of its own lists", () => {
+    const list = `"k":[{${Array(70).fill('"a":"{12345678"')}}]`;
+    const json = Buffer.from(`{"system":"${PADDING.repeat(900)}",${Array(600).fill(list)}}`);
+    const { length } = findLongValues(json, true).flatMap(({ spans }) => spans);
+    expect(length).toBeWithin(1, json.length / 64);
+  });
+
+  test("with a huge schema that is half white space", () => {
+    using taken = spyOn(EditList.prototype, "drop").mockReturnValue();
+    findLongValues(Buffer.from(`{"tools":[{"parameters":{"enum":[${Array(200_000).fill(" 0")}]}}]}`), true);
+    expect(taken.mock.calls.length).toBeWithin(1, 65_536);
+  });
+});
+
+test("an object that stands twice in a call has its unread text both times", () => {
+  const twice = { text: new RawText(Buffer.from("again")) };
+  const body = [twice, twice, { text: new RawText(Buffer.from("last")) }];
+  expect(new JsonBody(body).bytes().toString()).toBe(JSON.stringify(body));
 });
 
 describe("a long agent", () => {

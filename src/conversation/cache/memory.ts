@@ -81,15 +81,17 @@ export class KeyMemory {
     for (const anchor of anchors) {
       const earlier = index.get(anchor);
       index.set(anchor, thing);
-      if (earlier) this.#loseAnchor(earlier);
+      if (earlier) this.#loseAnchor(earlier, index);
     }
     this.#grow(bytes);
   }
 
   /** What nothing leads to any more, such as a request that was sent again, takes no room. */
-  #loseAnchor(thing: object): void {
+  #loseAnchor(thing: object, index: Holding["index"]): void {
     const holding = this.#held.get(thing);
-    if (!holding || --holding.reached > 0) return;
+    // A turn's place among the homes is not one of its anchors.
+    if (holding?.index === index) holding.reached--;
+    if (!holding || holding.reached > 0) return;
     if (holding.conversation === undefined || this.homes.get(holding.conversation) !== thing) this.drop(thing);
   }
 

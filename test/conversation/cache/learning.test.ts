@@ -137,6 +137,14 @@ test("a request that is sent again takes no more room, unless its conversation's
   expect([memory.bytes, memory.of("key").homes.has(7)]).toEqual([bytes, true]);
 });
 
+test("a turn is still found by its prefix after another process has moved its conversation", () => {
+  const memory = new Memory().of("key");
+  const turn = { print: { chain: new Int32Array(4) } };
+  memory.keepTurn(turn, [1], 7);
+  memory.keepHome({ quotaId: "elsewhere" }, 7);
+  expect(memory.turns.get(1)).toBe(turn);
+});
+
 test("a lifetime at the top of a Messages request is obeyed as a marker's is", async () => {
   await using stack = await startStack({ env: { PROMPT_CACHE_TTL: "1h" } });
   const seen = [];

@@ -73,3 +73,22 @@ test("after a change of model, the old one's reasoning is left out and the new o
   await respond(looping, asked);
   expect(sealed(stack.sim.last.body.input)).toEqual([]);
 });
+
+test("a turn with text before its tool result does not end the running tool loop", async () => {
+  const tools = [{ name: "add", input_schema: { type: "object" } }];
+  const thinking = { type: "enabled", budget_tokens: 1024 };
+  const ask = (model, messages) =>
+    stack.anthropic.messages.create({ model, max_tokens: 2000, thinking, tools, messages });
+  const said = ({ content }) => ({ role: "assistant", content });
+  const sealed = () => stack.sim.last.body.input.flatMap((item) => item.encrypted_content ?? []);
+  stack.sim.script({ blocks: [{ redacted: "c29s" }, { text: "5" }] });
+  const history = [user("Add."), said(await ask(SOL, [user("Add.")])), user("Double it.")];
+  stack.sim.script({ blocks: [{ redacted: "bHVuYQ==" }, { tool: "add", id: "c1" }] });
+  const calling = await ask(LUNA, history);
+  const result = { type: "tool_result", tool_use_id: calling.content.at(-1).id, content: "10" };
+  await ask(LUNA, [...history, said(calling), user([result])]);
+  const ofLoop = sealed();
+  expect(ofLoop).toHaveLength(1);
+  await ask(LUNA, [...history, said(calling), user([{ type: "text", text: "Here it is." }, result])]);
+  expect(sealed()).toEqual(ofLoop);
+});
