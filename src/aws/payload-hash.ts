@@ -2,6 +2,7 @@ import { fingerprintOf, Memo } from "../json/fingerprints.ts";
 
 /** A multiple of SHA-256's block, so that a hasher which stops there holds none of the bytes. */
 export const STEP_BYTES = 64 * 1024;
+const FIRST_REACH = 2 * STEP_BYTES;
 /** Enough for 512 MB of open conversations. */
 const MAX_STATES = 8192;
 
@@ -18,12 +19,14 @@ export class PayloadHasher {
     let state = new Bun.CryptoHasher("sha256");
     let print: string | undefined;
     let at = 0;
-    for (; at + STEP_BYTES <= body.length; at += STEP_BYTES) {
+    // The body may never come again, so the states reach at most twice as far as what was known of it, and a little more.
+    for (let reach = FIRST_REACH; at + STEP_BYTES <= Math.min(reach, body.length); at += STEP_BYTES) {
       const step = body.subarray(at, at + STEP_BYTES);
       print = fingerprintOf(step, print);
       const known = states.get(print);
       state = known ?? state.copy().update(step);
-      if (!known) states.set(print, state);
+      if (known) reach += 2 * STEP_BYTES;
+      else states.set(print, state);
     }
     return state.copy().update(body.subarray(at)).digest("hex");
   }

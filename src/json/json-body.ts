@@ -76,12 +76,11 @@ export class JsonBody {
     for (const { start, end, value } of this.gaps) {
       to = written.range(from, start, to);
       from = end;
-      const place = value instanceof RawArguments ? value.text : value;
-      if (unread.source !== place.source) unread = new Copier(place.source, out);
-      to =
-        value instanceof RawArguments
-          ? unread.edited(place.start, place.end, value.facts.edits, to)
-          : unread.range(place.start, place.end, to);
+      if (value instanceof RawArguments) {
+        const { text, facts } = value;
+        if (unread.source !== text.source) unread = new Copier(text.source, out);
+        to = unread.edited(text.start, text.end, facts.edits, to);
+      } else to += value.source.copy(out, to, value.start, value.end);
     }
     written.range(from, this.json.length, to);
     return out;

@@ -4,10 +4,10 @@ import type { ArgumentFacts } from "./raw-arguments.ts";
 export interface Notes {
   checksum: number | undefined;
   tokens: number | undefined;
-  /** Of a string that was read as a call's arguments. They are studied only when they come a second time. */
-  asArguments: ArgumentFacts | "seen" | "unfit" | undefined;
-  /** The most edits that may be kept for those. */
-  readonly editRoom: number;
+  /** Of a string that was read as a call's arguments. */
+  asArguments: ArgumentFacts | "unfit" | undefined;
+  /** The most edits that may be kept for those. It is 0 unless these notes will be remembered. */
+  editRoom: number;
 }
 
 /**

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { Copier, EditList, type Edits } from "./edits.ts";
 import { fingerprintOf, Memo, type Recall } from "./fingerprints.ts";
-import { type JsonObject, tryParse } from "./json.ts";
+import type { JsonObject } from "./json.ts";
 import { factsOf, type SchemaFacts } from "./raw-schema.ts";
 import type { Notes } from "./raw-text.ts";
 import { escapedWidth, plainRunEnd, QUOTE, SPACE, uncheckedClosingQuote, viewOf } from "./strings.ts";
@@ -61,11 +61,21 @@ const known = new Memo<number, Stretch>(48 * 2 ** 20, ({ spans }) =>
   spans.reduce((sum, span) => sum + sizeOf(span), 4 * SPAN_BYTES),
 );
 
+/**
+ * The checksums of stretches that have come once. Most never come again: the end of each turn's history, and all of a
+ * single request. So a stretch is fingerprinted and kept only the second time.
+ */
+const seenOnce = new Int32Array(2 ** 16);
+
 function sizeOf({ edits, editRoom }: Span): number {
   return SPAN_BYTES + (edits ? EDITS_BYTES + edits.byteLength : 0) + (editRoom && 2 * (EDITS_BYTES + editRoom));
 }
 
-function spanOf(start: number, end: number, edits: Edits | undefined, editRoom: number): Span {
+function editRoomOf({ start, end }: Span): number {
+  return SPARE_ARGUMENT_EDITS + Math.floor((end - start) / BYTES_PER_ARGUMENT_EDIT);
+}
+
+function spanOf(start: number, end: number, edits: Edits | undefined): Span {
   return {
     start,
     end,
@@ -74,24 +84,25 @@ function spanOf(start: number, end: number, edits: Edits | undefined, editRoom: 
     checksum: undefined,
     tokens: undefined,
     asArguments: undefined,
-    editRoom,
+    editRoom: 0,
   };
 }
 
 /**
  * Finds the long values of a JSON text. An agent's request is mostly the one before, so a stretch that `owner` has
- * sent before is not scanned again. A text that is mostly something else, such as short turns, would not repay the
+ * sent twice is not scanned again. A text that is mostly something else, such as short turns, would not repay the
  * search, which then ends early.
  */
 export function findLongValues(json: Buffer, takesSchemas: boolean, owner?: string): Stretch[] {
   const scanner = new Scanner(json, takesSchemas ? MAX_SCHEMA_VALUES : 0);
   const recall = owner === undefined || json.length < 4 * MIN_STRETCH_BYTES ? undefined : known.of(owner);
+  const seed = recall && Bun.hash.crc32(owner as string);
   const stretches: Stretch[] = [];
   const leastGain = json.length >> 2;
   let found = 0;
   let at = 0;
   for (let depth = 0; at < json.length && at <= 2 * found + leastGain; ) {
-    const stretch = recall ? recalled(scanner, recall, at, depth) : scanner.scan(at, depth);
+    const stretch = recall ? recalled(scanner, recall, seed, at, depth) : scanner.scan(at, depth);
     if (!stretch) return [];
     stretches.push(stretch);
     at += stretch.length;
@@ -102,9 +113,15 @@ export function findLongValues(json: Buffer, takesSchemas: boolean, owner?: stri
 }
 
 /** A checksum picks the stretch that may be the same, and only its fingerprint shows that it is. */
-function recalled(scanner: Scanner, recall: Recall<number, Stretch>, at: number, depth: number): Stretch | undefined {
+function recalled(
+  scanner: Scanner,
+  recall: Recall<number, Stretch>,
+  seed: number | undefined,
+  at: number,
+  depth: number,
+): Stretch | undefined {
   const bytes = (length: number): Buffer => scanner.json.subarray(at, at + length);
-  const checksum = Bun.hash.crc32(bytes(STRETCH_BYTES)) | 0;
+  const checksum = Bun.hash.crc32(bytes(STRETCH_BYTES), seed) | 0;
   const earlier = recall.get(checksum);
   // One that ended its text may stand here before anything, even the value of its last key.
   const fits = earlier?.depthBefore === depth && (scanner.json[at + earlier.length] ?? COMMA) === COMMA;
@@ -114,6 +131,13 @@ function recalled(scanner: Scanner, recall: Recall<number, Stretch>, at: number,
   }
   const stretch = scanner.scan(at, depth);
   if (!stretch) return undefined;
+  const place = checksum & (seenOnce.length - 1);
+  if (seenOnce[place] !== checksum) {
+    seenOnce[place] = checksum;
+    return stretch;
+  }
+  for (const span of stretch.spans)
+    if (scanner.json[at + span.start + 1] === OPEN_OBJECT) span.editRoom = editRoomOf(span);
   stretch.print = fingerprintOf(bytes(stretch.length));
   recall.set(checksum, stretch);
   return stretch;
@@ -172,10 +196,7 @@ class Scanner {
       (spans.length < MAX_SHORT_SPANS &&
         at - start > MIN_COSTLY_BYTES &&
         (holdsObject || this.#edits.length > 0 || !this.#isAscii(start, at)));
-    if (isWorthIt && this.#colonBefore(start) >= 0) {
-      const editRoom = holdsObject ? SPARE_ARGUMENT_EDITS + (((at - start) / BYTES_PER_ARGUMENT_EDIT) | 0) : 0;
-      spans.push(spanOf(start - from, at + 1 - from, this.#edits.take(), editRoom));
-    }
+    if (isWorthIt && this.#colonBefore(start) >= 0) spans.push(spanOf(start - from, at + 1 - from, this.#edits.take()));
     return at;
   }
 
@@ -205,10 +226,13 @@ class Scanner {
 
   #opensSchema(at: number): boolean {
     const colon = this.spareValues > 0 ? this.#colonBefore(at) : -1;
-    return (
-      colon >= 0 &&
-      SCHEMA_KEYS.some((key) => key.every((byte, index) => this.json[colon - key.length + index] === byte))
-    );
+    if (colon < 0) return false;
+    for (const key of SCHEMA_KEYS) {
+      let left = key.length;
+      while (left > 0 && this.json[colon - key.length + left - 1] === key[left - 1]) left--;
+      if (left === 0) return true;
+    }
+    return false;
   }
 
   /** Returns where it closes. A schema that is unusual in any way is left for the body's parser. */
@@ -233,11 +257,11 @@ class Scanner {
     if (depth > 0) return -1;
     const length = at + 1 - start;
     if (!isUsual || deepest > MAX_SCHEMA_DEPTH || length < MIN_RAW_BYTES || length > MAX_SCHEMA_BYTES) return at;
-    const span = spanOf(start - from, at + 1 - from, this.#edits.take(), 0);
+    const span = spanOf(start - from, at + 1 - from, this.#edits.take());
     const text = json.toString("utf8", start, at + 1);
-    const { weight } = survey(text);
+    const { weight, longIntegers } = survey(text);
     this.spareValues -= weight;
-    const schema = this.spareValues < 0 ? undefined : tryParse(text);
+    const schema = this.spareValues < 0 || longIntegers.length > 0 ? undefined : parsedOrNot(text);
     // Repeated keys, and numbers such as 1.0, are written otherwise once they have been parsed.
     if (!schema || JSON.stringify(schema) !== (span.edits ? respelled(json.subarray(start, at + 1), span.edits) : text))
       return at;
@@ -251,4 +275,13 @@ class Scanner {
 function respelled(bytes: Buffer, edits: Edits): string {
   const copy = Buffer.from(bytes);
   return copy.toString("utf8", 0, new Copier(copy, copy).edited(0, copy.length, edits, 0));
+}
+
+/** For a text that has been surveyed. */
+function parsedOrNot(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }

@@ -53,7 +53,7 @@ export function setAside(json: Buffer, places: TextPlaces, owner?: string): SetA
   const values: Unread[] = [];
   if (stretches.length === 0) return { rest: json, values, weight: 0 };
   const rest = ByteWriter.scratch();
-  const inPlace = new Copier(json, json);
+  let inPlace: Copier | undefined;
   let [offset, from, weight] = [0, 0, 0];
   for (const stretch of stretches) {
     for (const span of stretch.spans) {
@@ -64,7 +64,11 @@ export function setAside(json: Buffer, places: TextPlaces, owner?: string): SetA
       // So that nothing which follows can become part of the number.
       rest.byte(SPACE);
       from = offset + span.end;
-      const end = span.edits ? inPlace.edited(start, from, span.edits, start) : from;
+      let end = from;
+      if (span.edits) {
+        inPlace ??= new Copier(json, json);
+        end = inPlace.edited(start, from, span.edits, start);
+      }
       // Spaces fill the gap, so that `json` means the same.
       if (end < from) json.fill(SPACE, end, from);
       values.push(

@@ -48,8 +48,8 @@ function outcome(json, places, owner) {
 
 function expectPlainOutcome(json) {
   const expected = outcome(json);
-  expect(outcome(json, PROMPT_TEXT, "key")).toBe(expected);
-  expect(outcome(json, PROMPT_TEXT, "key")).toBe(expected);
+  // It is scanned, then scanned and kept, then recalled.
+  for (let time = 0; time < 3; time++) expect(outcome(json, PROMPT_TEXT, "key")).toBe(expected);
   return expected;
 }
 
@@ -135,10 +135,11 @@ describe("a body that follows another", () => {
   const scan = (given, owner) => findLongValues(Buffer.from(JSON.stringify(given)), true, owner);
 
   test("is scanned only where it is new, and only its own key's bodies count", () => {
-    const first = scan(longBody(30), "a");
-    const isKnown = (stretch) => first.includes(stretch);
+    const [first, second] = [1, 2].map(() => scan(longBody(30), "a"));
+    const isKnown = (stretch) => second.includes(stretch);
+    expect(first.some(isKnown)).toBe(false);
     expect(scan(longBody(31), "a").map(isKnown)).toEqual([true, true, true, false, true]);
-    expect(scan(longBody(30), "b").some(isKnown)).toBe(false);
+    expect([1, 2, 3].flatMap(() => scan(longBody(30), "b")).some(isKnown)).toBe(false);
   });
 
   test("is checked in full if it was changed or cut, even when every checksum matches", () => {
@@ -149,7 +150,7 @@ describe("a body that follows another", () => {
     fc.assert(
       fc.property(fc.constantFrom(...bodies), fc.nat(), wrongByte, (known, place, wrong) => {
         const at = (place * 7919) % known.length;
-        outcome(known, PROMPT_TEXT, "key");
+        for (let time = 0; time < 2; time++) outcome(known, PROMPT_TEXT, "key");
         expectPlainOutcome(Buffer.from(known).fill(wrong, at, at + 1));
         expectPlainOutcome(known.subarray(0, at));
       }),
@@ -267,8 +268,7 @@ describe("a long agent", () => {
       for (const [at, spell] of Object.values(ENCODERS).entries()) {
         const request = client.request(after(6 + at), model);
         const expected = await sent(plainly(request));
-        expect(await sent(spell(request))).toBe(expected);
-        expect(await sent(spell(request))).toBe(expected);
+        for (let time = 0; time < 3; time++) expect(await sent(spell(request))).toBe(expected);
       }
     },
   );

@@ -29,7 +29,7 @@ export function parseEmbedded(text: LongText, holding = hold): unknown {
 /** Like `parseEmbedded`, but an object that its key has sent twice before is not read again. */
 export function parseArguments(text: LongText): unknown {
   const notes = text instanceof RawText ? text.notes : undefined;
-  if (!notes || notes.asArguments === "unfit") return parseEmbedded(text);
+  if (!notes?.editRoom || notes.asArguments === "unfit") return parseEmbedded(text);
   if (typeof notes.asArguments === "object") {
     hold?.(notes.asArguments.parsedBytes);
     return new RawArguments(text as RawText, notes.asArguments);
@@ -39,9 +39,7 @@ export function parseArguments(text: LongText): unknown {
     parsedBytes = bytes;
     hold?.(bytes);
   });
-  notes.asArguments = notes.asArguments
-    ? (factsOf(parsed, text as RawText, notes.editRoom, parsedBytes) ?? "unfit")
-    : "seen";
+  notes.asArguments = factsOf(parsed, text as RawText, notes.editRoom, parsedBytes) ?? "unfit";
   return parsed;
 }
 
