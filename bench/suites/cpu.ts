@@ -1,5 +1,5 @@
 import { atLeast, atMost, type Row, type Table } from "../report/table.ts";
-import { compareCpu, recordJob } from "../rig/compare.ts";
+import { compareCpu, recordJob, type Timing } from "../rig/compare.ts";
 import { startPortkey } from "../rig/portkey.ts";
 import { median, medianRatio } from "../rig/statistics.ts";
 import { headersFor, startGateway, startRelay, type Target } from "../rig/targets.ts";
@@ -18,6 +18,9 @@ interface Case {
   goal?: number;
   portkeyOverUs?: number;
 }
+
+/** Code that runs once for a request is optimised after some ten thousand, and until then the compiler takes a tenth. */
+const LONG_WARM_UP: Timing = { ...THOROUGH, warmUpSecs: 15 };
 
 const LONG_AGENT = { workload: "long-agent", target: 5, goal: 3, portkeyOverUs: 7 } as const;
 
@@ -54,7 +57,7 @@ async function measure(name: Name, upstream: Upstream, options: Options): Promis
   const contenders = [relay, gateway, peer, parsing]
     .filter((target) => target !== undefined)
     .map((target) => ({ target, job }));
-  const results = await compareCpu(upstream, contenders, timingOf(options, THOROUGH));
+  const results = await compareCpu(upstream, contenders, timingOf(options, workload.stages ? LONG_WARM_UP : THOROUGH));
   const [floor = [], ours = [], theirs = []] = results;
   const [ratio, lead] = [medianRatio(ours, floor), medianRatio(theirs, ours)];
   return {
