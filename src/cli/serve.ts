@@ -21,8 +21,8 @@ function ownCommand(): string[] {
 }
 
 function relaunchOnce(): void {
-  if (Object.keys(LAUNCH_VARIABLES).every((name) => process.env[name])) return;
   const missing = Object.entries(LAUNCH_VARIABLES).filter(([name]) => !process.env[name]);
+  if (missing.length === 0) return;
   process.execve?.(process.execPath, ownCommand(), { ...process.env, ...Object.fromEntries(missing) });
 }
 

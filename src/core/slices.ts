@@ -1,14 +1,14 @@
 import { setImmediate } from "node:timers/promises";
+import { inTurns } from "./serially.ts";
 
 /** Of rows that each take some microseconds, so a slice is done in a few milliseconds. */
 export const SLICE_ROWS = 500;
 
-let lastTurn: Promise<void> = Promise.resolve();
+const inTurn = inTurns();
 
 /** Long jobs take turns, one slice between two rounds of I/O, so many at once hold up a request no more than one does. */
 export function nextSlice(): Promise<void> {
-  lastTurn = lastTurn.then(() => setImmediate());
-  return lastTurn;
+  return inTurn(() => setImmediate());
 }
 
 export async function* slicesOf<Row>(rows: readonly Row[]): AsyncGenerator<Row[]> {

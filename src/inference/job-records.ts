@@ -1,5 +1,3 @@
-import { valueAt } from "../json/fields.ts";
-
 // One line of a batch as a record of Bedrock's batch inference, and back.
 
 import type { Transport } from "../aws/transport.ts";
@@ -7,6 +5,7 @@ import type { Config } from "../config/config.ts";
 import { type Account, accountsOf } from "../config/files/capacity.ts";
 import { GatewayError } from "../core/errors.ts";
 import type { Exchange } from "../core/exchange.ts";
+import { valueAt } from "../json/fields.ts";
 import { type JsonObject, parseExact } from "../json/json.ts";
 import type { Call } from "../lanes/call.ts";
 import { type Model, withFacts } from "../models/model.ts";

@@ -25,7 +25,8 @@ export function targetsOf(model: Model, isOnMantle: boolean, config: Config): We
     }
   });
   const inside = residency ? eligible.filter(({ region }) => isInside(config, region, residency)) : eligible;
-  const isNear = ({ region }: Target): boolean => saysWhere(model, config.files) || isNearHome(region, config);
+  const isDirected = saysWhere(model, config.files);
+  const isNear = ({ region }: Target): boolean => isDirected || isNearHome(region, config);
   // An alias's accounts, or mantle's few regions for a model, may all lie elsewhere. The operator has then chosen that.
   const nearest = (some: Target[]): Target[] => (some.some(isNear) ? some.filter(isNear) : some);
   const isScarce = isOnMantle && model.params.available_regions;

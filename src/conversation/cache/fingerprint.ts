@@ -59,7 +59,7 @@ const TELLING_BYTES = 100;
 const MEDIA_BYTES = 4 * MEDIA_TOKENS;
 const ROLES = { user: 1, assistant: 2, system: 3 };
 
-const hashOfJson = (value: unknown): number => Bun.hash.crc32(JSON.stringify(value) ?? "") | 0;
+const hashOfJson = (value: unknown): number => new Checksums().whole(value);
 
 /** Hashes blocks where they lie, so that long text stays unread. */
 class Hasher extends Checksums {
